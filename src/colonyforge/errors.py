@@ -1,0 +1,62 @@
+"""The one error type. Its code is stable; its message names the cause and the fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any, Literal
+
+Code = Literal[
+    "invalid_input",
+    "invalid_project",
+    "unsupported_version",
+    "unauthenticated",
+    "forbidden",
+    "not_found",
+    "idempotency_conflict",
+    "outcome_unknown",
+    "cancelled",
+    "evidence_erased",
+    "too_large",
+    "rate_limited",
+    "evidence_missing",
+    "evidence_stale",
+    "evidence_revoked",
+    "intent_unclear",
+    "invalid_output",
+    "model_truncated",
+    "model_refused",
+    "model_unavailable",
+    "forge_failed",
+    "colony_frozen",
+    "colony_unavailable",
+    "ledger_unavailable",
+    "timeout",
+]
+
+
+class ColonyError(Exception):
+    """A named failure. `details` holds JSON values that a program can act on."""
+
+    def __init__(self, code: Code, message: str, /, **details: Any) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+        self.details = details
+
+    def __str__(self) -> str:
+        return self.message
+
+    def envelope(self) -> dict[str, Any]:
+        """The error as `--json` prints it and HTTP sends it."""
+        error = {"code": self.code, "message": self.message, "details": self.details}
+        return {"status": "error", "error": error}
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """A sentence that helps with a name that does not exist: the closest one, or the choices."""
+    choices = sorted(known)
+    if close := get_close_matches(word, choices, n=1):
+        return f"Did you mean '{close[0]}'?"
+    if not choices:
+        return "There are none."
+    more = ", ..." if len(choices) > 12 else "."
+    return f"Choose from: {', '.join(choices[:12])}{more}"
