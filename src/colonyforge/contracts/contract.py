@@ -1,0 +1,158 @@
+"""A compiled JSON Schema, with the Python type it came from if there is one."""
+
+import json
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import islice
+from typing import Any, Literal
+
+import jsonschema_rs
+import msgspec
+import pydantic
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_jsonable_python
+
+from colonyforge.contracts.faults import Fault, explain, field_name
+from colonyforge.errors import Code, ColonyError
+from colonyforge.files import Source
+
+Schema = dict[str, Any] | bool
+
+_MAX_FAULTS = 10
+_PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000)
+
+
+class _Untitled(GenerateJsonSchema):
+    """A title that repeats its field's name only costs tokens."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+class Contract:
+    """What a value must look like. Drafts 7 and 2020-12; the latter unless `$schema` says.
+
+    References are never fetched from the network.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        *,
+        adapter: pydantic.TypeAdapter[Any] | None = None,
+        retriever: Callable[[str], Any] | None = None,
+    ) -> None:
+        self.schema = schema
+        self._adapter = adapter
+        try:
+            self._validator = jsonschema_rs.validator_for(
+                schema, retriever=retriever, offline=retriever is None, pattern_options=_PATTERNS
+            )
+        except jsonschema_rs.ValidationError as error:
+            where = f" at {field_name(error.instance_path)}" if error.instance_path else ""
+            message = f"the schema is not valid{where}: {error.message}."
+            raise ColonyError("invalid_project", message, at=error.instance_path) from None
+        except (jsonschema_rs.ReferencingError, ValueError) as error:
+            raise ColonyError("invalid_project", f"the schema is not valid: {error}.") from None
+
+    @staticmethod
+    def of(shape: Any, mode: Literal["validation", "serialization"] = "validation") -> "Contract":
+        """The contract of a type hint or a JSON Schema. Asking again costs a look-up."""
+        if isinstance(shape, Contract):
+            return shape
+        if isinstance(shape, dict | bool):
+            return _from_json(msgspec.json.encode(shape))
+        try:
+            return _from_type(shape, mode)
+        except TypeError:  # an annotation that cannot be hashed
+            return _from_type.__wrapped__(shape, mode)
+
+    def faults(self, value: Any) -> list[Fault]:
+        """The first few ways in which `value` breaks the schema or its type's own validators."""
+        faults = self._schema_faults(value)
+        if not faults and self._adapter:
+            try:
+                self._typed(value)
+            except pydantic.ValidationError as error:
+                return _type_faults(error)
+        return faults
+
+    def problems(self, value: Any) -> list[str]:
+        """`faults` as sentences."""
+        return [str(fault) for fault in self.faults(value)]
+
+    def load(self, value: Any, code: Code, what: str) -> Any:
+        """Check a JSON value and return it as the contract's type. `what` names it in errors."""
+        if faults := self._schema_faults(value):
+            raise _broken(code, what, faults)
+        try:
+            return self._typed(value)
+        except pydantic.ValidationError as error:
+            raise _broken(code, what, _type_faults(error)) from None
+
+    def dump(self, value: Any, what: str) -> Any:
+        """Check a Python value that code produced and return it as JSON."""
+        try:
+            if self._adapter is None:
+                plain = to_jsonable_python(value, inf_nan_mode="null")
+            else:
+                plain = self._adapter.dump_python(value, mode="json", by_alias=True, warnings=False)
+            faults = self._schema_faults(plain)
+            if not faults and self._adapter:
+                self._adapter.validate_python(value, strict=False, by_name=True)
+        except pydantic.ValidationError as error:
+            faults = _type_faults(error)
+        except (ValueError, TypeError) as error:
+            faults = [Fault((), f"it is not JSON ({error})")]
+        if faults:
+            raise _broken("invalid_output", what, faults)
+        return plain
+
+    def read(self, source: Source) -> Any:
+        """Load a project's file. A fault is reported with its line."""
+        value = {} if source.value is None else source.value
+        if faults := self.faults(value):
+            # A misspelt key also shows up as a missing one; the misspelling is the cause.
+            fault = min(faults, key=lambda fault: fault.message == "is required")
+            raise source.error(str(fault), fault.at)
+        return self._typed(value)
+
+    def _schema_faults(self, value: Any) -> list[Fault]:
+        if self._validator.is_valid(value):
+            return []
+        errors = islice(self._validator.iter_errors(value), _MAX_FAULTS)
+        faults = (fault for error in errors for fault in explain(error, self.schema))
+        return list(islice(faults, _MAX_FAULTS))
+
+    def _typed(self, value: Any) -> Any:
+        # The schema has settled the types already; strict models would refuse a date as text.
+        if self._adapter is None:
+            return value
+        return self._adapter.validator.validate_python(value, strict=False)
+
+
+def _type_faults(error: pydantic.ValidationError) -> list[Fault]:
+    return [Fault(item["loc"], item["msg"]) for item in error.errors()[:_MAX_FAULTS]]
+
+
+def _broken(code: Code, what: str, faults: list[Fault]) -> ColonyError:
+    message = f"{what} breaks its contract: {'; '.join(map(str, faults))}"
+    fields = [{"field": field_name(fault.at), "message": fault.message} for fault in faults]
+    return ColonyError(code, message, fields=fields)
+
+
+@lru_cache(maxsize=256)
+def _from_json(schema: bytes) -> Contract:
+    return Contract(json.loads(schema))
+
+
+@lru_cache(maxsize=1024)
+def _from_type(hint: Any, mode: Literal["validation", "serialization"]) -> Contract:
+    try:
+        adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(hint)
+        schema = adapter.json_schema(mode=mode, schema_generator=_Untitled)
+    except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation) as error:
+        reason = error.message.split(". ")[0]
+        message = f"{reason}. Use JSON types, dataclasses or pydantic models."
+        raise ColonyError("invalid_project", message) from None
+    return Contract(schema, adapter=adapter)

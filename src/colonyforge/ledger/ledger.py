@@ -1,0 +1,142 @@
+"""The ledger of one state folder: append to it, and read evidence back."""
+
+import asyncio
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from hashlib import blake2b, sha256
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+from colonyforge.errors import ColonyError
+from colonyforge.ledger.locks import Locks
+from colonyforge.ledger.records import (
+    SALT_SIZE,
+    Entry,
+    Evidence,
+    State,
+    decode_leaf,
+    encode,
+    now,
+)
+from colonyforge.ledger.store import Row, Store, unavailable
+from colonyforge.ledger.writer import Transaction, Writer
+
+T = TypeVar("T")
+
+LEDGER_FILE = "ledger.db"
+
+
+class Ledger:
+    """Safe to share among threads and event loops, and to open from several processes.
+
+    Writes are asynchronous. Reads are not: they never wait for a writer.
+    """
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self._local = threading.local()
+        try:
+            store = Store(_create_home(home))
+            store.prepare()
+            self._secret = store.secret()
+            self.locks = Locks.open(home / "locks")
+        except (OSError, sqlite3.Error) as error:
+            raise unavailable(home, error) from None
+        self._writer = Writer(store)
+
+    def close(self) -> None:
+        self._local = threading.local()  # drops, and so closes, every thread's connection
+        self._writer.close()
+        self.locks.close()
+
+    def append(self, entry: Entry, began: int = 0) -> "asyncio.Future[str]":
+        """Resolves once the entry is on disk: to "", or to the mark that it inherited.
+
+        `began` is when the work behind it started, if earlier than the entry. Raises `Taken` if
+        another record holds its claim. Appending an entry again does no harm.
+        """
+        return self._writer.submit((entry, began or entry.record.time))
+
+    def transact(self, change: Callable[[Transaction], T]) -> "asyncio.Future[T]":
+        """Run `change` in a transaction of its own."""
+        return self._writer.submit(change)
+
+    @property
+    def store(self) -> Store:
+        """This thread's connection for reading."""
+        try:
+            return cast(Store, self._local.store)
+        except AttributeError:
+            store = self._local.store = Store(self.home / LEDGER_FILE)
+            return store
+
+    def find(self, evidence_id: str) -> Evidence | None:
+        row = self.store.row(evidence_id)
+        return to_evidence(row) if row else None
+
+    def get(self, evidence_id: str) -> Evidence:
+        if evidence := self.find(evidence_id):
+            return evidence
+        message = f"There is no evidence with the id {evidence_id[:64]!r} in this ledger."
+        raise ColonyError("not_found", message)
+
+    def state(self, evidence_id: str) -> State | None:
+        """Whether a record may be used now, or None if there is no such record."""
+        status = self.store.status(evidence_id)
+        return _state(*status) if status else None
+
+    def under(self, source: str, *, newest_first: bool = False, limit: int = -1) -> list[Evidence]:
+        """The records linked to a parent, run, lookup key or claim."""
+        rows = self.store.linked(source, newest_first=newest_first, limit=limit)
+        return [to_evidence(row) for row in rows]
+
+    def latest(self, source: str) -> Evidence | None:
+        found = self.under(source, newest_first=True, limit=1)
+        return found[0] if found else None
+
+    def read(self, start: int = 0, limit: int = -1) -> Iterator[Evidence]:
+        """Records in order, from the index `start`."""
+        return map(to_evidence, self.store.rows(start, limit))
+
+    def key(self, *parts: Any) -> str:
+        """A lookup key that gives nothing away about `parts` without this ledger's secret."""
+        return "#" + blake2b(encode(parts), key=self._secret, digest_size=16).hexdigest()
+
+
+def to_evidence(row: Row) -> Evidence:
+    """Decode a row. A payload is only ever handed out if it matches its fingerprint."""
+    try:
+        record = decode_leaf(row.leaf)
+        state = _state(record.valid_until, row.mark)
+        if state == "erased":
+            return Evidence(row.seq, record, state, {})
+        if sha256(row.payload).hexdigest() == record.fingerprint:
+            payload = msgspec.json.decode(memoryview(row.payload)[SALT_SIZE:])
+            return Evidence(row.seq, record, state, payload)
+    except msgspec.DecodeError:
+        pass
+    message = f"Evidence {row.id} has been altered or damaged. Run `colony ledger verify`."
+    raise ColonyError("ledger_unavailable", message)
+
+
+def _state(expires: int | None, mark: str | None) -> State:
+    if mark:
+        return cast(State, mark)
+    return "expired" if expires is not None and expires <= now() else "valid"
+
+
+def _create_home(home: Path) -> Path:
+    path = home / LEDGER_FILE
+    if not path.exists():
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not any(home.iterdir()):  # a folder that holds other things is not ours to hide
+            home.chmod(home.stat().st_mode & 0o700)
+            (home / ".gitignore").write_text("*\n")
+        # Only SQLite may open the file: closing any other descriptor would drop its locks.
+        with closing(sqlite3.connect(path)):
+            path.chmod(0o600)
+    return path

@@ -1,0 +1,178 @@
+"""Group commit: one thread turns whatever is waiting into one synced transaction."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any
+
+from colonyforge.errors import ColonyError
+from colonyforge.ledger.merkle import Frontier
+from colonyforge.ledger.records import Entry, Record
+from colonyforge.ledger.store import Mark, Store, unavailable
+
+_MAX_BATCH = 4096
+_SEVERITY = ["", "cancelled", "revoked", "erased"]
+
+Append = tuple[Entry, int]
+"""An entry, and the time at which the work behind it began."""
+
+Change = Callable[["Transaction"], Any]
+_Job = tuple[Append | Change, asyncio.Future[Any]]
+
+
+class Taken(Exception):
+    """Another record holds the claim."""
+
+
+class Transaction:
+    """The ledger, while no other writer in any process can touch it."""
+
+    def __init__(self, store: Store, frontier: Frontier) -> None:
+        self.store = store
+        self.frontier = frontier
+        self.written: dict[str, Entry] = {}
+
+    def append(self, batch: Sequence[Append]) -> list[str | Taken]:
+        """Append entries. Each gets "", the mark that it inherited, or `Taken`.
+
+        Work whose source was withdrawn meanwhile is still recorded, for it did happen, but it is
+        born withdrawn.
+        """
+        sources = [entry.record.sources() for entry, _ in batch]
+        distinct = set[str]().union(*sources)
+        marks = self.store.marks(distinct) if distinct else {}
+        claims = [entry.claim for entry, _ in batch if entry.claim]
+        taken = self.store.taken(claims) if claims else set()
+
+        frontier, written = self.frontier, self.written
+        outcomes: list[str | Taken] = []
+        rows: list[Any] = []
+        links: list[Any] = []
+        for (entry, began), keys in zip(batch, sources, strict=True):
+            record = entry.record
+            state = _inherited(record, keys, marks, began) if marks else ""
+            if entry.stored or record.id in written:  # steps that share a first record
+                outcomes.append(state)
+                continue
+            if entry.claim:
+                if entry.claim in taken:
+                    outcomes.append(Taken())
+                    continue
+                taken.add(entry.claim)
+                keys.append(entry.claim)
+
+            payload, lookups = entry.payload, entry.lookups
+            if state in ("revoked", "erased"):
+                marks[record.id] = Mark(state, record.time)
+                self.store.mark([record.id], state, record.time)
+                if state == "erased":
+                    payload, lookups = b"", ()
+            seq = frontier.size
+            for key in (*keys, *lookups):
+                links += key, seq
+            hashes = frontier.append(entry.leaf_hash)
+            kept = " ".join(lookups) or None
+            rows += seq, record.id, record.valid_until, hashes, entry.leaf, kept, payload
+            written[record.id] = entry
+            outcomes.append(state)
+        self.store.append(rows, links, frontier.size)
+        return outcomes
+
+
+def _inherited(record: Record, sources: list[str], marks: dict[str, Mark], began: int) -> str:
+    """A parent's mark is for ever. One on a run, model or configuration spares later work."""
+    states = [
+        mark.state
+        for source in sources
+        if (mark := marks.get(source)) and (mark.time >= began or source in record.parents)
+    ]
+    return max(states, key=_SEVERITY.index, default="")
+
+
+class Writer:
+    """Serves any number of event loops. A future completes only after its commit is on disk."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._frontier: Frontier | None = None
+        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        self._closed = False
+        self._thread = threading.Thread(target=self._serve, name="ledger", daemon=True)
+        self._thread.start()
+
+    def submit(self, work: Append | Change) -> asyncio.Future[Any]:
+        if self._closed:
+            raise ColonyError("ledger_unavailable", "The ledger is closed. Open a new Runtime.")
+        future = asyncio.get_running_loop().create_future()
+        self._jobs.put((work, future))
+        return future
+
+    def close(self) -> None:
+        """Commit what is waiting, then stop."""
+        self._closed = True
+        self._jobs.put(None)
+        self._thread.join()
+        self._store.close()
+
+    def _serve(self) -> None:
+        jobs = self._jobs
+        while True:
+            taken = [jobs.get()]
+            taken += [jobs.get() for _ in range(min(jobs.qsize(), _MAX_BATCH))]
+            appends: list[Any] = [job for job in taken if job and type(job[0]) is tuple]
+            if appends:
+                self._append(appends)
+            if len(appends) < len(taken):
+                for work, future in filter(None, taken):
+                    if callable(work):
+                        _deliver([future], [self._commit(work)])
+                if None in taken:
+                    return
+
+    def _append(self, jobs: list[tuple[Append, asyncio.Future[Any]]]) -> None:
+        batch, futures = zip(*jobs, strict=True)
+        outcomes = self._commit(lambda transaction: transaction.append(batch))
+        if isinstance(outcomes, ColonyError):
+            outcomes = [ColonyError(outcomes.code, outcomes.message) for _ in futures]
+        _deliver(futures, outcomes)
+
+    def _commit(self, change: Change) -> Any:
+        """The result of `change` once it is durable, or the error that undid it."""
+        store, frontier = self._store, self._frontier
+        self._frontier = None  # a failure leaves it ahead of the disk
+        try:
+            with store.transaction():
+                size = store.size()
+                if frontier is None or frontier.size != size:  # another process has written
+                    frontier = Frontier.load(size, store.node)
+                transaction = Transaction(store, frontier)
+                result = change(transaction)
+        except ColonyError as error:
+            return error
+        except Exception as error:
+            return unavailable(store.path.parent, error)
+        self._frontier = frontier
+        for entry in transaction.written.values():
+            entry.stored = True
+        return result
+
+
+def _deliver(futures: Sequence[asyncio.Future[Any]], outcomes: Sequence[Any]) -> None:
+    by_loop: dict[asyncio.AbstractEventLoop, list[tuple[asyncio.Future[Any], Any]]] = {}
+    for pair in zip(futures, outcomes, strict=True):
+        by_loop.setdefault(pair[0].get_loop(), []).append(pair)
+    for loop, pairs in by_loop.items():
+        with suppress(RuntimeError):  # the loop has closed, so nobody is waiting
+            loop.call_soon_threadsafe(_resolve, pairs)
+
+
+def _resolve(pairs: list[tuple[asyncio.Future[Any], Any]]) -> None:
+    for future, outcome in pairs:
+        if future.cancelled():
+            continue
+        if isinstance(outcome, Exception):
+            future.set_exception(outcome)
+        else:
+            future.set_result(outcome)
