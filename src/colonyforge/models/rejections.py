@@ -1,0 +1,149 @@
+"""Reads a server's error. Providers share no codes, so its words decide what it means."""
+
+import re
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from colonyforge.errors import ColonyError
+from colonyforge.models.checks import refusal
+from colonyforge.models.connection import Connection
+from colonyforge.models.exchange import Busy, unavailable
+
+_FILTERED = re.compile(
+    r"content.?(filter|policy|management|exists risk)|usage polic|data_?inspection_?failed"
+    r"|moderation|blockreason|prohibited_content"
+)
+_OVERFLOW = re.compile(
+    r"context.?(length|size|window|limit)|maximum model length|reduce the length"
+    r"|(prompt|input)( \(\d+ tokens\))? is too long|range of input length|input token count"
+)
+_CONTEXT = re.compile(r"(?:context (?:length|size|window)|model length)(?: is| of| \()+ ?(\d+)")
+_PROMPT_TOKENS = re.compile(r"(\d+) (?:input tokens|in the messages)")
+_NO_CREDIT = re.compile(r"insufficient.(quota|balance|credit)|credit balance")
+_BAD_KEY = re.compile(r"(invalid|incorrect).api.key|api key not valid|authentication.error")
+_NO_MODEL = re.compile(r"model.not.(found|exist)|model \S+ (not found|does not exist)")
+
+
+class Rejection(msgspec.Struct, frozen=True):
+    status: int
+    message: str
+    words: str  # the message with its codes, in lower case, for matching
+    retry_after: float | None
+
+    @property
+    def overflow(self) -> bool:
+        return self.status != 429 and (self.status == 413 or bool(_OVERFLOW.search(self.words)))
+
+    @property
+    def context(self) -> int | None:
+        found = _CONTEXT.search(self.words)
+        return int(found[1]) if found else None
+
+    @property
+    def room(self) -> int:
+        """The reply tokens that would have fitted, where the server gives both figures."""
+        prompt = _PROMPT_TOKENS.search(self.words)
+        return self.context - int(prompt[1]) if prompt and self.context else 0
+
+
+def read_rejection(status: int, headers: Mapping[str, str], content: bytes) -> Rejection:
+    try:
+        body = msgspec.json.decode(content)
+    except (ValueError, RecursionError):
+        body = content[:4000].decode(errors="replace")
+    if isinstance(body, list) and body:
+        body = body[0]
+    error = body
+    if isinstance(body, dict):
+        choices = body.get("choices")
+        choice = choices[0] if isinstance(choices, list) and choices else None
+        nested = choice.get("error") if isinstance(choice, dict) else None
+        error = body.get("error") or nested or body.get("detail") or body
+    message, labels = _describe(error), ""
+    if isinstance(error, dict):
+        labels = " ".join(str(error.get(key) or "") for key in ("code", "type", "param"))
+        # Gateways answer 200 and put the real status in the body.
+        if status == 200 and re.fullmatch(r"[45]\d\d", str(error.get("code"))):
+            status = int(error["code"])
+        elif status == 200 and "rate_limit" in labels:
+            status = 429
+        elif status == 200 and "invalid_request" in labels:
+            status = 400
+    return Rejection(status, message, f"{message[:4000]} {labels}".lower(), _retry_after(headers))
+
+
+def failure(rejection: Rejection, connection: Connection, model: str) -> ColonyError | Busy:
+    """What the rejection means if no change to the request can avoid it."""
+    status, words, address = rejection.status, rejection.words, connection.address
+    said = connection.redact(rejection.message) or "no reason given"
+
+    def misconfigured(message: str) -> ColonyError:
+        return unavailable(message, outage=False, status=status)
+
+    if status == 401 or _BAD_KEY.search(words):
+        # The server's own words are left out because they often quote part of the key.
+        return misconfigured(f"{address} did not accept the key. Set OPENAI_API_KEY.")
+    if _FILTERED.search(words) and status < 500:
+        return refusal(said)
+    if rejection.overflow:
+        return ColonyError(
+            "too_large",
+            f"The prompt does not fit the model's context ({said}). Send less, or set "
+            f"COLONY_MODEL_CONTEXT to {rejection.context or 'the size that the server allows'}.",
+            context=rejection.context,
+        )
+    if status == 402 or _NO_CREDIT.search(words):
+        return misconfigured(f"The account behind OPENAI_API_KEY is out of credit ({said}).")
+    if status == 403:
+        return misconfigured(f"{address} denied access ({said}). Check OPENAI_API_KEY.")
+    if status in (404, 405) or _NO_MODEL.search(words):
+        return misconfigured(
+            f"{address} does not serve '{model}' ({said}). Check the name in COLONY_MODEL or "
+            "--model, and OPENAI_BASE_URL, which usually ends in /v1."
+        )
+    if 300 <= status < 400:
+        return misconfigured(f"{address} redirects. Set OPENAI_BASE_URL to the final address.")
+    if status == 200 and words.lstrip().startswith(("<!doctype", "<html")):
+        return misconfigured(
+            f"{address} sent a web page. Check OPENAI_BASE_URL, which usually ends in /v1."
+        )
+    if 400 <= status < 500 and status not in (408, 409, 425, 429):
+        return misconfigured(f"{address} rejected the request with {status}: {said}.")
+    what = "sent no completion" if status == 200 else f"answered {status}"
+    after = rejection.retry_after
+    when = f"in {after:.0f} s" if after else "later"
+    message = f"{address} {what} ({said}). Try again {when}."
+    error = unavailable(message, outage=True, status=status, retry_after=after)
+    return Busy(error, after, throttled=status == 429)
+
+
+def _describe(error: Any) -> str:
+    if isinstance(error, list):
+        # Validation reports echo the whole request under "input"; its words would mislead.
+        items = (item for item in error if isinstance(item, dict))
+        return "; ".join(f"{item.get('loc')}: {item.get('msg')}" for item in items)
+    if not isinstance(error, dict):
+        return str(error)
+    if "message" not in error:
+        # What is left of an empty completion, less the fields that every completion has.
+        usual = ("id", "object", "created", "model", "usage", "choices", "prompt_filter_results")
+        return " ".join(f"{key}: {value}" for key, value in error.items() if key not in usual)
+    metadata = error.get("metadata")
+    upstream = metadata.get("raw", "") if isinstance(metadata, dict) else ""
+    return f"{error['message']} {upstream}".strip()
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    from email.utils import mktime_tz, parsedate_tz
+
+    text = headers.get("Retry-After", "").strip()
+    if re.fullmatch(r"\d{1,9}(\.\d+)?", text):
+        return float(text)
+    try:
+        date = parsedate_tz(text)
+        return max(0.0, mktime_tz(date) - time.time()) if date else None
+    except (ValueError, OverflowError):
+        return None
