@@ -19,6 +19,7 @@ from colonyforge.models.exchange import (
     ToolCall,
     ToolSpec,
     Transport,
+    with_words,
 )
 from colonyforge.models.local import LocalTransport
 from colonyforge.models.openai import hosted_transport
@@ -153,7 +154,9 @@ class Model:
         used = question.max_tokens or cut.output_tokens or estimate_tokens(cut.text)
         room = min(max(2 * used, 1024), self.context - cut.input_tokens)
         if may_grow and room > used:
-            return replace(question, max_tokens=room)
+            # The words make the request differ even for a server that takes no token limit.
+            messages = with_words(question.messages, "Keep the reply short enough to finish it.")
+            return replace(question, messages=messages, max_tokens=room)
         raise ColonyError(
             "model_truncated",
             f"{self.name} was cut off after {cut.output_tokens or used} tokens. "

@@ -27,10 +27,11 @@ class Connection:
     def __init__(self, base_url: str, api_key: str, *, direct: bool = False) -> None:
         try:
             parts = urlsplit(base_url)
-            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+            name = (parts.hostname or "").encode("idna")
+            usable = parts.scheme in ("http", "https") and name and parts.port != 0
         except ValueError:
             usable = False
-        if not usable:
+        if not usable or " " in base_url or "\\" in base_url:
             raise ColonyError(
                 "invalid_input", "OPENAI_BASE_URL must be a URL such as http://127.0.0.1:11434/v1."
             )

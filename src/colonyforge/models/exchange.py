@@ -97,3 +97,15 @@ class Busy(Exception):
 def unavailable(message: str, *, outage: bool, **details: Any) -> ColonyError:
     """`outage` is false where only a change of settings helps, so a fallback would hide it."""
     return ColonyError("model_unavailable", message, outage=outage, **details)
+
+
+def with_words(messages: list[dict[str, Any]], words: str) -> list[dict[str, Any]]:
+    """Joins the words to the last user turn, since some templates reject two in a row."""
+    if not messages or messages[-1].get("role") != "user":
+        return [*messages, {"role": "user", "content": words}]
+    content = messages[-1]["content"]
+    if isinstance(content, str):
+        content = f"{content}\n\n{words}"
+    else:
+        content = [*content, {"type": "text", "text": words}]
+    return [*messages[:-1], {**messages[-1], "content": content}]

@@ -3,11 +3,17 @@
 import asyncio
 import threading
 from concurrent.futures import Future
+from typing import TYPE_CHECKING
 
 from colonyforge.errors import ColonyError
 from colonyforge.models.connection import Connection
-from colonyforge.models.exchange import Completion, Question
+from colonyforge.models.exchange import Busy, Completion, Question, unavailable
 from colonyforge.models.openai import OpenAITransport
+
+if TYPE_CHECKING:
+    from colonyforge.models.engine import Engine
+
+_Running = tuple["Engine", OpenAITransport]
 
 
 class LocalTransport:
@@ -16,21 +22,34 @@ class LocalTransport:
         self._source = source
         self._slots = slots
         self._lock = threading.Lock()
-        self._starting: Future[OpenAITransport] | None = None
-        self._wire: OpenAITransport | None = None
+        self._starting: Future[_Running] | None = None
+        self._running: _Running | None = None
 
     async def send(self, question: Question) -> Completion:
-        wire = self._wire or await self._started()
-        completion = await wire.send(question)
+        engine, wire = running = self._running or await self._started()
+        try:
+            completion = await wire.send(question)
+        except (Busy, ColonyError):
+            if engine.process.poll() is None:
+                raise
+            with self._lock:
+                if self._running is running:
+                    self._running = self._starting = None
+            await wire.close()
+            message = (
+                "The embedded engine stopped, perhaps for lack of memory. Lower "
+                "COLONY_MODEL_CONTEXT or COLONY_MODEL_CONCURRENCY, or use a smaller model."
+            )
+            raise Busy(unavailable(message, outage=True)) from None
         # The engine calls itself by a file path, which means nothing on another machine.
-        completion.model = wire.model
+        completion.model = engine.name
         return completion
 
     async def close(self) -> None:
-        if self._wire:
-            await self._wire.close()
+        if running := self._running:
+            await running[1].close()
 
-    async def _started(self) -> OpenAITransport:
+    async def _started(self) -> _Running:
         with self._lock:
             if (starting := self._starting) is None:
                 starting = self._starting = Future()
@@ -44,7 +63,7 @@ class LocalTransport:
             # Every waiter gets this error and adds details to it, so each needs its own.
             raise ColonyError(error.code, error.message, **error.details) from error.__cause__
 
-    def _start(self, starting: Future[OpenAITransport]) -> None:
+    def _start(self, starting: Future[_Running]) -> None:
         try:
             from colonyforge.models.engine import start_engine
 
@@ -55,5 +74,5 @@ class LocalTransport:
             return
         self.context = engine.context
         connection = Connection(engine.base_url, engine.api_key, direct=True)
-        self._wire = OpenAITransport(engine.name, connection, engine.context)
-        starting.set_result(self._wire)
+        self._running = running = engine, OpenAITransport(engine.name, connection, engine.context)
+        starting.set_result(running)

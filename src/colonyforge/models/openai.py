@@ -22,6 +22,7 @@ from colonyforge.models.exchange import (
     ToolSpec,
     Transport,
     unavailable,
+    with_words,
 )
 from colonyforge.models.rejections import Rejection, failure, read_rejection
 from colonyforge.models.schemas import instruction, wire_schema
@@ -45,11 +46,19 @@ _ENDINGS: dict[str, Literal["truncated", "refused"]] = {
     "prohibited_content": "refused",
 }
 _INTERRUPTED = {"error", "abort", "network_error", "insufficient_system_resource"}
-_FORMAT = re.compile(r"response.?format|schema|json.?(object|mode|output)|grammar|structured.out")
+_FORMAT = re.compile(
+    r"response.?(format|schema)|json.?schema|invalid schema(?! for function)"
+    r"|json.?(object|mode|output)|grammar|structured.out"
+)
 _THIS_SCHEMA = re.compile(
     r"invalid.(json.)?schema|keyword|grammar|conversion|features|in context|unknown name|\$ref"
 )
-_CEILING = re.compile(r"(?:at most|equal to|<=|\[1,|between 1 and|maximum value of)[ `]*([1-9]\d*)")
+_CEILING = re.compile(
+    r"(?:at most|equal to|<=|\[1,|between 1 and|\d >|maximum value of)[ `]*([1-9]\d*)"
+)
+_TOO_HIGH = re.compile(r"too (large|high)|exceed|less than|at most|maximum")
+_BAD_VALUE = re.compile(r"too small|at least|minimum|range|greater|between")
+_LOWEST_CEILING = 512
 _MOST_CONTRACTS = 1024
 
 
@@ -104,7 +113,7 @@ class OpenAITransport:
         self.model = model
         self.context = context
         self._connection = connection
-        self._rejected: set[str] = set()
+        self._rejected: set[str | float] = set()  # settings, and single temperatures
         self._ceiling: int | None = None
         self._schemas_work = False
         self._mode = 0
@@ -137,8 +146,9 @@ class OpenAITransport:
                 if field not in self._rejected:
                     sent[field] = min(question.max_tokens, self._ceiling or question.max_tokens)
                     break
-        if question.temperature is not None and "temperature" not in self._rejected:
-            sent["temperature"] = question.temperature
+        temperature = question.temperature
+        if temperature is not None and self._rejected.isdisjoint(("temperature", temperature)):
+            sent["temperature"] = temperature
         body = {"model": self.model, "messages": question.messages, **sent}
         if question.tools:
             body["tools"] = [_tool(tool) for tool in question.tools]
@@ -148,7 +158,7 @@ class OpenAITransport:
             if mode == "json_schema":
                 body["response_format"] = _response_format(contract)
             else:
-                body["messages"] = _with_words(question.messages, instruction(contract))
+                body["messages"] = with_words(question.messages, instruction(contract))
                 if mode == "json_object":
                     body["response_format"] = {"type": "json_object"}
         sent["mode"] = mode
@@ -199,36 +209,40 @@ class OpenAITransport:
         # Ollama and llama.cpp answer 500 to a schema that they cannot compile.
         if rejection.status not in (200, 400, 415, 422, 500, 501):
             return False
+        contract = question.contract if sent["mode"] != "prompt" else None
         # The format comes first: a complaint about a schema may quote a field named temperature.
-        if question.contract is not None and sent["mode"] != "prompt" and _FORMAT.search(words):
-            self._weaken_mode(question.contract, sent["mode"], words)
+        if contract is not None and _FORMAT.search(words):
+            self._weaken_mode(contract, sent["mode"], words)
             return True
         if rejection.status == 500 and not re.search("support|invalid|unknown|allowed", words):
             return False
+        # One caller's wrong value must not cost every other caller the setting.
+        wrong_value = _TOO_HIGH.search(words) or _BAD_VALUE.search(words)
         if "temperature" in sent and "temperature" in words:
-            self._rejected.add("temperature")
+            self._rejected.add(sent["temperature"] if wrong_value else "temperature")
             return True
         for field in _LIMIT_FIELDS:
             if field in sent and field in words:
-                ceiling = _CEILING.search(words)
-                if ceiling and int(ceiling[1]) < sent[field]:
+                if (ceiling := _CEILING.search(words)) and int(ceiling[1]) < sent[field]:
                     self._ceiling = int(ceiling[1])
-                    return True
-                # A wrong value is this caller's fault, and must not lift everyone's limit.
-                if re.search("too (large|small)|at least|minimum|range|greater|exceed", words):
+                elif _TOO_HIGH.search(words) and sent[field] > _LOWEST_CEILING:
+                    self._ceiling = sent[field] // 2
+                elif wrong_value:
                     return False
-                self._rejected.add(field)
+                else:
+                    self._rejected.add(field)
                 return True
+        if contract is not None and "schema" in words and not question.tools:
+            self._weaken_mode(contract, sent["mode"], words)
+            return True
         return False
 
     def _weaken_mode(self, contract: Contract, mode: str, words: str) -> None:
         weaker = _MODES.index(mode) + 1
-        if mode == "json_schema" and (self._schemas_work or _THIS_SCHEMA.search(words)):
+        if self._schemas_work or (mode == "json_schema" and _THIS_SCHEMA.search(words)):
             # One contract's keywords must not cost the others their enforcement.
             if len(self._contract_modes) >= _MOST_CONTRACTS:
                 self._contract_modes.clear()
-            self._contract_modes[contract] = weaker
-        elif self._schemas_work and contract in self._contract_modes:
             self._contract_modes[contract] = weaker
         else:
             self._mode = max(self._mode, weaker)
@@ -275,15 +289,3 @@ def _tool(tool: ToolSpec) -> dict[str, Any]:
     parameters = schema if isinstance(schema, dict) else {"type": "object"}
     function = {"name": tool.name, "description": tool.description, "parameters": parameters}
     return {"type": "function", "function": function}
-
-
-def _with_words(messages: list[dict[str, Any]], words: str) -> list[dict[str, Any]]:
-    """Joins the words to the last user turn, since some templates reject two in a row."""
-    if not messages or messages[-1].get("role") != "user":
-        return [*messages, {"role": "user", "content": words}]
-    content = messages[-1]["content"]
-    if isinstance(content, str):
-        content = f"{content}\n\n{words}"
-    else:
-        content = [*content, {"type": "text", "text": words}]
-    return [*messages[:-1], {**messages[-1], "content": content}]

@@ -14,7 +14,7 @@ from colonyforge.models.exchange import Busy, unavailable
 
 _FILTERED = re.compile(
     r"content.?(filter|policy|management|exists risk)|usage polic|data_?inspection_?failed"
-    r"|moderation|blockreason|prohibited_content"
+    r"|was flagged|blockreason|prohibited_content"
 )
 _OVERFLOW = re.compile(
     r"context.?(length|size|window|limit)|maximum model length|reduce the length"

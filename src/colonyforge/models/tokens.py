@@ -3,8 +3,15 @@
 import re
 import string
 
-_CHEAP = (string.ascii_lowercase + " ").encode()
-_CAPITALS = string.ascii_uppercase.encode()
+# Hundredths of a token for each UTF-8 byte of a kind, measured with the embedded model.
+_COSTS = [
+    ((string.ascii_lowercase + " ").encode(), 27),
+    (string.ascii_uppercase.encode(), 70),
+    (string.digits.encode(), 140),
+    (bytes(range(0x80)), 100),
+    (bytes(range(0x80, 0xC0)), 105),  # every byte of a character but its first
+    (bytes([0xE1, *range(0xEA, 0xEE), 0xF0]), 90),  # the first, in Hangul, emoji and rare scripts
+]
 _CJK = r"\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af\uff00-\uffef"
 _CJK_CHARACTER = re.compile(f"[{_CJK}]")
 _WORD = re.compile(rf"[^\s{_CJK}]{{1,16}}")
@@ -16,12 +23,12 @@ def estimate_tokens(text: str) -> int:
     Such a vocabulary spends a token on each digit and mark, and spells other scripts almost byte
     by byte.
     """
-    plain = text.encode("ascii", "ignore")
-    costly = plain.translate(None, _CHEAP)
-    marks = len(costly.translate(None, _CAPITALS))
-    capitals = len(costly) - marks
-    extra_bytes = len(text.encode("utf-8", "surrogatepass")) - len(text)
-    hundredths = (len(plain) - len(costly)) * 27 + capitals * 70 + marks * 110 + extra_bytes * 110
+    rest = text.encode("utf-8", "surrogatepass")
+    hundredths = 0
+    for kind, cost in _COSTS:
+        before = len(rest)
+        rest = rest.translate(None, kind)
+        hundredths += (before - len(rest)) * cost
     return (hundredths + 99) // 100
 
 
