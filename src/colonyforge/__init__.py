@@ -1,0 +1,43 @@
+"""Typed AI functions behind a contract-checking router, with every step kept as evidence."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from colonyforge.contracts import Contract as Contract
+    from colonyforge.errors import ColonyError as ColonyError
+    from colonyforge.files import Document as Document
+    from colonyforge.forges.context import Context as Context
+    from colonyforge.forges.forge import Forge as Forge
+    from colonyforge.forges.forge import forge as forge
+    from colonyforge.forges.run import Progress as Progress
+    from colonyforge.forges.run import Usage as Usage
+    from colonyforge.router.envelope import Outcome as Outcome
+    from colonyforge.runtime import Runtime as Runtime
+    from colonyforge.runtime import run as run
+
+# Each name is imported on first use, so that a command loads only what it needs.
+_HOMES = {
+    "ColonyError": "errors",
+    "Context": "forges.context",
+    "Contract": "contracts",
+    "Document": "files",
+    "Forge": "forges.forge",
+    "Outcome": "router.envelope",
+    "Progress": "forges.run",
+    "Runtime": "runtime",
+    "Usage": "forges.run",
+    "forge": "forges.forge",
+    "run": "runtime",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'colonyforge' has no attribute {name!r}")
+    return getattr(import_module(f"colonyforge.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,5 +1,7 @@
 """The one error type. Its code is stable; its message names the cause and the fix."""
 
+import os
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any, Literal
@@ -60,3 +62,11 @@ def nearest(word: str, known: Iterable[str]) -> str:
         return "There are none."
     more = ", ..." if len(choices) > 12 else "."
     return f"Choose from: {', '.join(choices[:12])}{more}"
+
+
+def redact(text: str) -> str:
+    """Take secrets out of another library's message before it is shown or recorded."""
+    for name, value in os.environ.items():
+        if len(value) >= 8 and re.search("KEY|TOKEN|SECRET|PASSWORD", name.upper()):
+            text = text.replace(value, f"${name}")
+    return re.sub(r"://[^/\s:@]{0,200}:[^/\s@]{1,500}@", "://***@", text)

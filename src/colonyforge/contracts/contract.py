@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from hashlib import sha256
 from itertools import islice
 from typing import Any, Literal
 
@@ -67,12 +68,22 @@ class Contract:
         except TypeError:  # an annotation that cannot be hashed
             return _from_type.__wrapped__(shape, mode)
 
+    @cached_property
+    def digest(self) -> str:
+        """Equal for contracts with the same schema."""
+        return sha256(msgspec.json.encode(self.schema)).hexdigest()[:32]
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        """The schema of each field of an object, by name."""
+        return dict(resolve(self.schema, self.schema).get("properties", {}))
+
     def faults(self, value: Any) -> list[Fault]:
         """The first few ways in which `value` breaks the schema or its type's own validators."""
         faults = self._schema_faults(value)
         if not faults and self._adapter:
             try:
-                self._typed(value)
+                self.typed(value)
             except pydantic.ValidationError as error:
                 return _type_faults(error)
         return faults
@@ -86,7 +97,7 @@ class Contract:
         if faults := self._schema_faults(value):
             raise _broken(code, what, faults)
         try:
-            return self._typed(value)
+            return self.typed(value)
         except pydantic.ValidationError as error:
             raise _broken(code, what, _type_faults(error)) from None
 
@@ -115,7 +126,7 @@ class Contract:
             # A misspelt key also shows up as a missing one; the misspelling is the cause.
             fault = min(faults, key=lambda fault: fault.message == "is required")
             raise source.error(str(fault), fault.at)
-        return self._typed(value)
+        return self.typed(value)
 
     def _schema_faults(self, value: Any) -> list[Fault]:
         if self._validator.is_valid(value):
@@ -124,11 +135,30 @@ class Contract:
         faults = (fault for error in errors for fault in explain(error, self.schema))
         return list(islice(faults, _MAX_FAULTS))
 
-    def _typed(self, value: Any) -> Any:
+    def typed(self, value: Any) -> Any:
+        """A JSON value that has passed already, as the contract's type."""
         # The schema has settled the types already; strict models would refuse a date as text.
         if self._adapter is None:
             return value
         return self._adapter.validator.validate_python(value, strict=False)
+
+
+def resolve(schema: Schema, root: Schema) -> dict[str, Any]:
+    """A part of `root` as a form or a flag needs it: local `$ref` followed, "or null" dropped."""
+    flat = dict(schema) if isinstance(schema, dict) else {}
+    for _ in range(16):  # references may run in a circle
+        options = [option for option in flat.get("anyOf", ()) if option != {"type": "null"}]
+        target: Any = root
+        if flat.get("$ref", "").startswith("#/"):
+            for part in flat.pop("$ref").split("/")[1:]:
+                target = target.get(part, {}) if isinstance(target, dict) else {}
+        elif len(options) == 1:
+            del flat["anyOf"]
+            target = options[0]
+        else:
+            break
+        flat = (target if isinstance(target, dict) else {}) | flat
+    return flat
 
 
 def _type_faults(error: pydantic.ValidationError) -> list[Fault]:

@@ -42,6 +42,8 @@ class Source:
 
 def located(path: Path, line: int, message: str) -> ColonyError:
     """A fault in a project's file."""
+    if path.is_relative_to(Path.cwd()):
+        path = path.relative_to(Path.cwd())
     return ColonyError("invalid_project", f"{path}:{line}: {message}", file=str(path), line=line)
 
 

@@ -17,6 +17,7 @@ from colonyforge.ledger.records import (
     SALT_SIZE,
     Entry,
     Evidence,
+    Record,
     State,
     decode_leaf,
     encode,
@@ -28,6 +29,8 @@ from colonyforge.ledger.writer import Transaction, Writer
 T = TypeVar("T")
 
 LEDGER_FILE = "ledger.db"
+
+_END = 2**62
 
 
 class Ledger:
@@ -89,18 +92,24 @@ class Ledger:
         status = self.store.status(evidence_id)
         return _state(*status) if status else None
 
-    def under(self, source: str, *, newest_first: bool = False, limit: int = -1) -> list[Evidence]:
-        """The records linked to a parent, run, lookup key or claim."""
-        rows = self.store.linked(source, newest_first=newest_first, limit=limit)
-        return [to_evidence(row) for row in rows]
+    def under(self, source: str, start: int = 0) -> list[Evidence]:
+        """The records linked to a parent, run, lookup key or claim, from the index `start`."""
+        return [to_evidence(row) for row in list(self.store.linked(source, start))]
 
     def latest(self, source: str) -> Evidence | None:
-        found = self.under(source, newest_first=True, limit=1)
-        return found[0] if found else None
+        rows = list(self.store.last_linked(source, _END, 1))
+        return to_evidence(rows[0]) if rows else None
 
-    def read(self, start: int = 0, limit: int = -1) -> Iterator[Evidence]:
+    def walk(self, source: str, wanted: Callable[[Record], bool]) -> Iterator[Evidence]:
+        """As `under`, but newest first and a page at a time."""
+        before = _END
+        while rows := list(self.store.last_linked(source, before, 32)):
+            yield from (to_evidence(row) for row in rows if wanted(decode_leaf(row.leaf)))
+            before = rows[-1].seq
+
+    def read(self, start: int = 0, limit: int = -1) -> list[Evidence]:
         """Records in order, from the index `start`."""
-        return map(to_evidence, self.store.rows(start, limit))
+        return [to_evidence(row) for row in list(self.store.rows(start, limit))]
 
     def key(self, *parts: Any) -> str:
         """A lookup key that gives nothing away about `parts` without this ledger's secret."""

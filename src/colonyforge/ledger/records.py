@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any, Literal
@@ -83,14 +84,14 @@ class Entry:
     """A record that is sealed with its payload and ready to append.
 
     The payload is a JSON object whose `data` is the value that the record is about. `lookups` are
-    extra keys to find the record by, erased with it. `claim` is a key that only one record may
-    ever hold; it outlives erasure.
+    extra keys to find the record by, erased with it. `claims` are keys that no earlier record may
+    have; they outlive erasure.
     """
 
-    __slots__ = ("claim", "leaf", "leaf_hash", "lookups", "payload", "record", "stored")
+    __slots__ = ("claims", "leaf", "leaf_hash", "lookups", "payload", "record", "stored")
 
     def __init__(
-        self, record: Record, payload: Any, lookups: tuple[str, ...] = (), claim: str = ""
+        self, record: Record, payload: Any, lookups: Sequence[str] = (), claims: Sequence[str] = ()
     ) -> None:
         noise = _noise()
         record.time = now()
@@ -101,7 +102,7 @@ class Entry:
         self.leaf = _encode(record)
         self.leaf_hash = hash_leaf(self.leaf)
         self.lookups = lookups
-        self.claim = claim
+        self.claims = claims
         self.stored = False
 
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import msgspec
 
@@ -89,7 +89,7 @@ class Store:
     def _version(self) -> int:
         version: int = self._one("PRAGMA user_version")
         if version > FORMAT_VERSION:
-            message = f"{self.path} has format {version}, from a later release. Upgrade colonyforge."
+            message = f"{self.path} has the later format {version}. Upgrade colonyforge."
             raise ColonyError("ledger_unavailable", message)
         return version
 
@@ -140,16 +140,18 @@ class Store:
     def status(self, record_id: str) -> tuple[int | None, str | None] | None:
         """A record's expiry and mark, without reading the record."""
         query = "SELECT expires, state FROM records LEFT JOIN marks ON source = id WHERE id = ?"
-        found: tuple[int | None, str | None] | None
         found = self.db.execute(query, (record_id,)).fetchone()
-        return found
+        return cast("tuple[int | None, str | None] | None", found)
 
     def rows(self, start: int = 0, limit: int = -1) -> Iterator[Row]:
         return self._rows(_RECORDS + "WHERE seq >= ? ORDER BY seq LIMIT ?", start, limit)
 
-    def linked(self, source: str, *, newest_first: bool = False, limit: int = -1) -> Iterator[Row]:
-        order = "DESC" if newest_first else "ASC"
-        return self._rows(_LINKED + f"ORDER BY links.seq {order} LIMIT ?", source, limit)
+    def linked(self, source: str, start: int = 0) -> Iterator[Row]:
+        return self._rows(_LINKED + "AND links.seq >= ? ORDER BY links.seq", source, start)
+
+    def last_linked(self, source: str, before: int, limit: int) -> Iterator[Row]:
+        query = _LINKED + "AND links.seq < ? ORDER BY links.seq DESC LIMIT ?"
+        return self._rows(query, source, before, limit)
 
     def links(self) -> Iterator[tuple[str, int]]:
         return self.db.execute("SELECT source, seq FROM links")

@@ -43,7 +43,7 @@ class Transaction:
         sources = [entry.record.sources() for entry, _ in batch]
         distinct = set[str]().union(*sources)
         marks = self.store.marks(distinct) if distinct else {}
-        claims = [entry.claim for entry, _ in batch if entry.claim]
+        claims = [claim for entry, _ in batch for claim in entry.claims]
         taken = self.store.taken(claims) if claims else set()
 
         frontier, written = self.frontier, self.written
@@ -56,12 +56,12 @@ class Transaction:
             if entry.stored or record.id in written:  # steps that share a first record
                 outcomes.append(state)
                 continue
-            if entry.claim:
-                if entry.claim in taken:
+            if entry.claims:
+                if not taken.isdisjoint(entry.claims):
                     outcomes.append(Taken())
                     continue
-                taken.add(entry.claim)
-                keys.append(entry.claim)
+                taken.update(entry.claims)
+                keys += [claim for claim in entry.claims if claim not in keys]
 
             payload, lookups = entry.payload, entry.lookups
             if state in ("revoked", "erased"):

@@ -1,0 +1,3 @@
+from colonyforge.cli import main
+
+main()

@@ -1,0 +1,75 @@
+"""The `colony` command."""
+
+import os
+import sys
+from importlib import import_module
+
+import click
+
+# A command's module is imported only when it runs, so help appears at once.
+_COMMANDS = {
+    "run": ("run", "Run a forge or an intent."),
+    "init": ("project", "Start a project."),
+    "list": ("project", "List the intents that can be run here."),
+    "runs": ("runs", "List, inspect, resume, cancel and settle runs."),
+    "ledger": ("ledger", "Look at the evidence, and check it."),
+}
+
+_WELCOME = """\
+Colonyforge runs typed AI functions and keeps every step as evidence. Try:
+
+  colony run summarize --file story.txt    summarise a text, with citations
+  colony ledger verify                     check the evidence that it left
+  colony init my-project                   start a project of your own
+  colony --help                            list every command
+
+The model runs on this machine unless COLONY_MODEL names another, such as openai:NAME."""
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        from colonyforge.errors import nearest
+
+        if cmd_name not in _COMMANDS:
+            ctx.fail(f"There is no command '{cmd_name}'. {nearest(cmd_name, _COMMANDS)}")
+        module = import_module(f"colonyforge.cli.{_COMMANDS[cmd_name][0]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> object:
+        from colonyforge.cli.output import reporting
+
+        with reporting(ctx):
+            return super().invoke(ctx)
+
+
+@click.group(
+    cls=_Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="colonyforge")
+@click.pass_context
+def colony(ctx: click.Context) -> None:
+    """Run typed AI functions behind a contract-checking router, and keep the evidence."""
+    if ctx.invoked_subcommand is None:
+        click.echo(_WELCOME)
+
+
+def main() -> None:
+    try:
+        colony(prog_name="colony")
+    except SystemExit as stop:
+        if not stop.code:
+            raise
+        # The ledger is closed. Do not wait for a forge's thread that timed out or was interrupted.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(stop.code if isinstance(stop.code, int) else 1)

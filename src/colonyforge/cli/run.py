@@ -1,0 +1,164 @@
+"""`colony run`."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from colonyforge.cli.flags import Flags
+from colonyforge.cli.output import count, json_option, note, show, show_json
+from colonyforge.cli.progress import ProgressLine, duration
+from colonyforge.errors import ColonyError
+from colonyforge.files import read_source
+from colonyforge.forges.forge import Forge
+from colonyforge.forges.loading import load_target, names_file
+from colonyforge.forges.run import Progress
+from colonyforge.router.envelope import Outcome
+from colonyforge.runtime import Runtime
+
+INTERRUPTED = 130
+
+
+def _pairs(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    if any("=" not in pair for pair in given):
+        raise click.BadParameter("write it as NAME=ID.")
+    return dict(pair.split("=", 1) for pair in given)
+
+
+model_option = click.option("--model", metavar="MODEL", help="openai:NAME or local:REPO_OR_GGUF.")
+evidence_option = click.option(
+    "--evidence", multiple=True, metavar="NAME=ID", callback=_pairs, help="Evidence to bring."
+)
+
+
+@click.command()
+@click.option("--input", "input_file", metavar="FILE", help="Take parameters from JSON or YAML.")
+@model_option
+@click.option("--key", metavar="KEY", help="The same key resumes or returns the same run.")
+@click.option("--yes", is_flag=True, help="Approve every step that would ask a person.")
+@evidence_option
+@click.option("--subject", metavar="WHO", help="Whom the data is about, for erasure.")
+@click.option("--intent-version", metavar="V", help="The version to ask for. [default: newest]")
+@json_option
+def _common() -> None:
+    """The flags that every target has."""
+
+
+_OWN_FLAGS = {flag: option for option in _common.params for flag in option.opts}
+
+
+class _Run(click.Command):
+    """Its flags depend on its target, so the target is found before anything is parsed."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        position = 0
+        while position < len(args) and (own := _OWN_FLAGS.get(args[position].partition("=")[0])):
+            position += 1 if getattr(own, "is_flag", False) or "=" in args[position] else 2
+        if position >= len(args) or args[position].startswith("-"):
+            if {"-h", "--help"} & set(args):
+                show(ctx.get_help())
+                ctx.exit()
+            ctx.fail("Name what to run first, as in `colony run summarize`. See `colony list`.")
+        ctx.params = {"name": args[position], "args": args[:position] + args[position + 1 :]}
+        return []
+
+
+@click.command(
+    "run", cls=_Run, params=_common.params, options_metavar="TARGET [--PARAM VALUE ...] [OPTIONS]"
+)
+@click.pass_context
+def run_command(ctx: click.Context, name: str, args: list[str]) -> None:
+    """Run an intent of this project, a built-in, FILE.yaml or FILE.py:NAME.
+
+    `colony run TARGET --help` lists the target's own flags.
+    """
+    early = _common.make_context("", list(args), ctx, resilient_parsing=True, **_LENIENT).params
+    runtime = Runtime.open(model=early["model"])
+    try:
+        target: str | Forge[Any] = load_target(name) if names_file(name) else name
+        intent = runtime.project.intent(target)
+    except ColonyError as error:
+        if error.code != "not_found":
+            raise
+        raise ColonyError("invalid_input", error.message) from None
+    route = intent.choose(early["intent_version"])[0]
+    flags = Flags(route.input or route.forge.input, [*_OWN_FLAGS, "--help"])
+    command = click.Command(name, params=[*flags.options, *_common.params], help=intent.description)
+    ctx.command = click.Command("run", options_metavar="")
+    values = command.make_context(name, args, ctx).params
+
+    params = flags.read(values, _read_input(values["input_file"]))
+    options = {
+        "version": values["intent_version"],
+        "evidence": values["evidence"],
+        "subject": values["subject"],
+        "key": values["key"],
+    }
+    follow(
+        runtime,
+        lambda report: runtime.execute(target, params, on_progress=report, **options),
+        params,
+        as_json=values["as_json"],
+    )
+
+
+_LENIENT: dict[str, Any] = {"ignore_unknown_options": True, "allow_extra_args": True}
+
+
+def follow(
+    runtime: Runtime,
+    start: Callable[[Callable[[Progress], None]], Awaitable[Outcome]],
+    params: dict[str, Any],
+    *,
+    as_json: bool,
+) -> None:
+    """Show a run's progress, and then its answer."""
+    line, began = ProgressLine(), time.monotonic()
+
+    async def work() -> Outcome:
+        async with runtime:
+            return await start(line.update)
+
+    try:
+        try:
+            outcome = asyncio.run(work())
+        finally:
+            line.clear()
+    except KeyboardInterrupt:
+        how = (
+            f" Finished steps are kept: `colony runs resume {line.run_id}`." if line.run_id else ""
+        )
+        note(f"Interrupted.{how}")
+        raise SystemExit(INTERRUPTED) from None
+    if as_json:
+        show_json(outcome.envelope())
+        return
+    if render := getattr(outcome.value, "render", None):
+        show(render(params))
+    elif isinstance(outcome.result, str):
+        show(outcome.result)
+    else:
+        show_json(outcome.result)
+    usage = outcome.usage
+    cost = [
+        count(usage.model_calls, "model call"),
+        *[f"{count(usage.reused_steps, 'step')} reused"] * bool(usage.reused_steps),
+        f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out",
+        duration(time.monotonic() - began),
+    ]
+    # A result that is meant for a pipe keeps standard output to itself.
+    tell = show if render else note
+    tell(f"Cost: {' · '.join(cost)}\nEvidence: {outcome.evidence_id}")
+
+
+def _read_input(file: str | None) -> dict[str, Any]:
+    try:
+        value = read_source(Path(file)).value if file else {}
+    except ColonyError as error:
+        raise ColonyError("invalid_input", error.message) from None
+    if not isinstance(value, dict):
+        raise ColonyError("invalid_input", f"{file} must hold an object of parameters by name.")
+    return value

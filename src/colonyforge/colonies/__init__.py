@@ -1,0 +1,1 @@
+"""Self-governing units: their forges, model, culture, knowledge and limits."""

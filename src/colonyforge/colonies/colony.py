@@ -1,0 +1,139 @@
+"""A colony: its forges, and the setting and limits that they run under."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from colonyforge.colonies.gate import Gate
+from colonyforge.colonies.settings import ColonyFile
+from colonyforge.contracts import Contract
+from colonyforge.errors import ColonyError
+from colonyforge.files import read_source
+from colonyforge.forges.call import Answer, Call, Setting
+from colonyforge.forges.effects import perform_once
+from colonyforge.forges.forge import Forge
+from colonyforge.forges.loading import load_folder
+from colonyforge.forges.perform import perform
+from colonyforge.ledger import Entry, Policy, Record, Taken, encode
+from colonyforge.models.chat import Model, open_model
+
+
+class Models:
+    """Chooses each colony's model. Colonies that name the same one share it, and its limits."""
+
+    def __init__(self, override: str | Model | None = None) -> None:
+        self._override = override
+        self._open: dict[str | None, Model] = {}
+
+    def get(self, named: str | None) -> Model:
+        if isinstance(self._override, Model):
+            return self._open.setdefault(None, self._override)
+        spec = self._override or named or os.environ.get("COLONY_MODEL") or None
+        if spec not in self._open:
+            self._open[spec] = open_model(spec)
+        return self._open[spec]
+
+    async def close(self) -> None:
+        for model in list(self._open.values()):
+            await model.close()
+
+
+class Colony:
+    def __init__(
+        self,
+        name: str,
+        forges: Sequence[Forge[Any]],
+        models: Models,
+        file: ColonyFile | None = None,
+        folder: Path | None = None,
+    ) -> None:
+        self.name = name
+        self.forges = forges
+        self.file = file or ColonyFile()
+        self.folder = folder
+        self._models = models
+        self._gate = Gate(name, self.file.limits)
+        self._inside = frozenset([name])
+        self._code = {forge.file: _digest_of_file(forge.file) for forge in forges}
+        self._described = False
+
+    @classmethod
+    def load(cls, folder: Path, root: Path, models: Models) -> "Colony":
+        file = ColonyFile()
+        if (path := folder / "colony.yaml").exists() and path.stat().st_size:
+            source = read_source(path)
+            file = Contract.of(ColonyFile).read(source)
+            try:
+                open_model(file.model)
+            except ColonyError as error:
+                raise source.error(error.message, ["model"]) from None
+        forges = load_folder(folder / "forges", root) if (folder / "forges").is_dir() else []
+        return cls(folder.name, forges, models, file, folder)
+
+    @cached_property
+    def configuration(self) -> dict[str, Any]:
+        """All that decides how this colony answers, besides its input and its knowledge."""
+        forges = {
+            f"{forge.name}@{forge.version}": {
+                "code": self._code[forge.file],
+                "input": forge.input.digest,
+                "output": forge.output.digest,
+            }
+            for forge in self.forges
+        }
+        model = self._models.get(self.file.model).name
+        return {"colony": self.name, **self.file.model_dump(), "model": model, "forges": forges}
+
+    @cached_property
+    def setting(self) -> Setting:
+        culture, policy = self.file.culture, self.file.access_policy
+        return Setting(
+            self.name,
+            sha256(encode(self.configuration)).hexdigest()[:32],
+            self._models.get(self.file.model),
+            culture.temperature,
+            culture.max_tokens,
+            culture.refusal_threshold,
+            Policy(tuple(policy.readers), tuple(policy.roles)) if policy else None,
+        )
+
+    async def serve(self, call: Call, params: Any, promised: Contract | None) -> Answer:
+        """Perform a call that the router has checked."""
+        if not self._described:
+            await self._describe(call)
+        act = perform_once if call.forge.side_effects else perform
+        if self.name in call.inside:  # a second place could only be had by waiting for itself
+            return await act(call, params, promised)
+        if turn := self._gate.enter():
+            await self._gate.wait(turn)
+        outside = call.inside
+        call.inside = outside | self._inside if outside else self._inside
+        try:
+            return await act(call, params, promised)
+        finally:
+            call.inside = outside
+            self._gate.leave()
+
+    async def _describe(self, call: Call) -> None:
+        """Answers name their configuration by its digest. This record says what that stands for."""
+        ledger, digest = call.run.ledger, self.setting.config
+        if not ledger.latest(claim := description_key(digest)):
+            record = Record("config", colony=self.name, config=digest)
+            with suppress(Taken):
+                await ledger.append(Entry(record, {"data": self.configuration}, claims=[claim]))
+        self._described = True
+
+
+def description_key(config: str) -> str:
+    return f"described:{config}"
+
+
+def _digest_of_file(file: str) -> str | None:
+    try:
+        return sha256(Path(file).read_bytes()).hexdigest()[:32]
+    except OSError:
+        return None  # defined at a prompt or in a notebook

@@ -1,0 +1,50 @@
+"""colony.yaml."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from colonyforge.forges.durations import seconds
+
+
+def _checked_duration(duration: str | float) -> str | float:
+    seconds(duration)
+    return duration
+
+
+Duration = Annotated[str | float, AfterValidator(_checked_duration)]
+
+
+class Culture(BaseModel, extra="forbid", frozen=True):
+    """How a colony's model behaves, and how it keeps up with its knowledge."""
+
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    max_tokens: int | None = Field(default=None, ge=1)
+    refusal_threshold: float = Field(default=0.5, ge=0, le=1)
+    knowledge_refresh: Duration = "1h"
+
+
+class Limits(BaseModel, extra="forbid", frozen=True):
+    """What a colony takes on. `cpus`, `memory` and `gpus` bind a colony that runs apart."""
+
+    rate_per_s: float | None = Field(default=None, gt=0)
+    concurrency: int = Field(default=512, ge=1)
+    queue: int | None = Field(default=None, ge=0)
+    cpus: Annotated[float, Field(gt=0)] | list[Annotated[int, Field(ge=0)]] | None = None
+    memory: Annotated[str, Field(pattern=r"^\d+(\.\d+)? ?[KMGT]i?B?$")] | None = None
+    gpus: Annotated[int, Field(ge=0)] | list[Annotated[int, Field(ge=0)]] | None = None
+
+
+class AccessPolicy(BaseModel, extra="forbid", frozen=True):
+    """Who may read evidence, besides its caller."""
+
+    readers: list[str] = Field(default=[], max_length=100, description="Token names; * is anyone.")
+    roles: list[Literal["caller", "approver", "auditor", "admin"]] = ["auditor", "admin"]
+
+
+class ColonyFile(BaseModel, extra="forbid", frozen=True):
+    description: str = ""
+    model: str | None = None
+    culture: Culture = Culture()
+    limits: Limits = Limits()
+    access_policy: AccessPolicy | None = None

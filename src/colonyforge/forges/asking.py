@@ -1,0 +1,81 @@
+"""A question to the model as a step: resumed, reused or asked, and then recorded."""
+
+from typing import Any
+
+import msgspec
+
+from colonyforge.errors import ColonyError
+from colonyforge.forges.call import Call
+from colonyforge.forges.trail import Trail
+from colonyforge.ledger import Entry, Evidence, now
+from colonyforge.models.chat import Question, Reply
+
+_COSTS = ("calls", "input_tokens", "output_tokens")
+
+
+async def ask(trail: Trail, question: Question) -> Reply:
+    """The model's checked reply. It is on disk before it is returned."""
+    call = trail.call
+    run, model = call.run, call.setting.model
+    parents = await trail.parents()
+    path = call.locate(model.name, *_identity(question))
+    if finished := run.recorded("reply", path):
+        run.usage.reused_steps += 1
+        trail.advance(finished.record, finished.record.parents)
+        return _stored_reply(finished)
+
+    # The path's last part says what was asked, and not by which run or nested call.
+    lookups = [run.ledger.key("reply", run.caller, path.rpartition("/")[2])] * call.forge.reuse
+    if lookups and (earlier := _reusable(call, lookups[0])):
+        run.usage.reused_steps += 1
+        reply = _stored_reply(earlier)
+        copy_of, fresh_until = earlier.record.copy_of or earlier.id, earlier.payload["fresh_until"]
+    else:
+        try:
+            reply = await model.ask(question, call.deadline)
+        except ColonyError as error:  # failed attempts are paid for too
+            run.usage.pay(*(error.details.get(cost, 0) for cost in _COSTS))
+            raise
+        run.usage.pay(reply.calls, reply.input_tokens, reply.output_tokens)
+        copy_of, fresh_until = "", call.valid_until
+
+    record = call.record("reply", parents, model=reply.model, copy_of=copy_of)
+    payload = {
+        "data": reply.value,
+        "step": path,
+        "messages": question.messages,
+        "tool_calls": reply.tool_calls,
+        "sent": reply.sent,
+        "tokens": [reply.input_tokens, reply.output_tokens],
+        "fresh_until": fresh_until,  # a copy does not make a reply any younger
+    }
+    await call.commit(Entry(record, payload, lookups))
+    trail.advance(record, parents)
+    run.report("")
+    return reply
+
+
+def _identity(question: Question) -> tuple[Any, ...]:
+    contract = question.contract and question.contract.digest
+    tools = [(tool.name, tool.description, tool.contract.digest) for tool in question.tools]
+    return question.messages, contract, tools, question.max_tokens, question.temperature
+
+
+def _reusable(call: Call, key: str) -> Evidence | None:
+    earlier = call.run.ledger.latest(key)
+    if earlier and earlier.state == "valid" and earlier.payload["fresh_until"] > now():
+        return earlier
+    return None
+
+
+def _stored_reply(step: Evidence) -> Reply:
+    fields = {
+        "value": step.data,
+        "tool_calls": step.payload["tool_calls"],
+        "model": step.record.model,
+        "sent": step.payload["sent"],
+        "calls": 0,
+        "input_tokens": 0,
+        "output_tokens": 0,
+    }
+    return msgspec.convert(fields, Reply)

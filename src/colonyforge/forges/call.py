@@ -1,0 +1,195 @@
+"""One call of a forge, and how its steps become records.
+
+A step is named by its path: its caller's path, a digest of what was asked, and how often the same
+was asked before. So a resumed run finds each finished step whatever the order, and changed code
+can never be handed the result of a different step.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+
+from colonyforge.errors import ColonyError
+from colonyforge.forges.run import RUNS, Run
+from colonyforge.ledger import Entry, Evidence, Kind, Policy, Record, Taken, encode
+
+if TYPE_CHECKING:
+    from colonyforge.forges.forge import Forge
+    from colonyforge.models.chat import Model
+
+NO_EVIDENCE: Mapping[str, Evidence] = {}
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a colony gives to the forges that run in it."""
+
+    colony: str
+    config: str
+    model: "Model"
+    temperature: float | None = None
+    max_tokens: int | None = None
+    refusal_threshold: float = 0.5
+    policy: Policy | None = None
+
+
+class Answer(NamedTuple):
+    """A checked and recorded result."""
+
+    result: Any
+    record: Record
+
+
+class Call:
+    """The router fills in who serves the call; the colony and the forge do the rest."""
+
+    # Set by the router.
+    forge: "Forge[Any]"
+    setting: Setting
+    intent: str
+    version: str
+    valid_until: int
+
+    path = ""
+    depth = 0
+    parent: "Call | None" = None
+    deadline: float | None = None
+    """On time.monotonic()."""
+    inside: frozenset[str] = frozenset()
+    """The colonies that callers further up already have a place in."""
+    policy: Policy | None = None
+    started = False
+    notes: Mapping[str, Any] = {}
+    """Further entries for the answer's payload."""
+    lookups: Sequence[str] = ()
+    """Further keys to find the answer by."""
+    strays: Sequence[str] = ()
+    """For a call from another process, what `effects.strays` found there."""
+    first_id = ""
+    """The record of the call's input, once it has one."""
+    _first: Entry | None = None
+
+    def __init__(
+        self,
+        run: Run,
+        params: Any,
+        evidence: Mapping[str, Evidence] = NO_EVIDENCE,
+        parents: tuple[str, ...] = (),
+    ) -> None:
+        self.run = run
+        self.params = params
+        self.input = msgspec.Raw(encode(params))  # as given, whatever the forge does to `params`
+        self.evidence = evidence
+        self.parents = parents
+        self.paths: set[str] = set()
+
+    def locate(self, *request: Any) -> str:
+        """Take the path of the next step that asks for `request`."""
+        stem = f"{self.path}/{blake2b(encode(request), digest_size=16).hexdigest()}."
+        occurrence = 0
+        while (path := f"{stem}{occurrence}") in self.paths:
+            occurrence += 1
+        self.paths.add(path)
+        return path
+
+    def record(self, kind: Kind, parents: Sequence[str], **fields: Any) -> Record:
+        """A leaf for a step of this call."""
+        record = Record(
+            kind,
+            self.intent,
+            self.setting.colony,
+            self.run.caller,
+            tuple(parents),
+            self.valid_until,
+            self.run.id if self.first_id or self.depth else "",
+            self.setting.config,
+            policy=self.policy,
+        )
+        for name, value in fields.items():
+            setattr(record, name, value)
+        return record
+
+    async def commit(self, entry: Entry) -> None:
+        """Append a step. Fails if what it stands on was withdrawn while it was being made."""
+        if state := await self.run.ledger.append(entry, self.run.began):
+            raise withdrawn(state, f"Evidence that '{self.intent}' depends on")
+
+    async def begin(self) -> list[str]:
+        """Record the input, which the first step waits for. Returns that step's parents."""
+        run = self.run
+        if not self.first_id:
+            if earlier := run.recorded("input", self.path):
+                self.first_id = earlier.id
+                # Evidence that replaces expired evidence is not behind the old input yet.
+                known = earlier.record.parents
+                self.parents = tuple(parent for parent in self.parents if parent not in known)
+            else:
+                self._first = first = self._first or self._input_entry()
+                if not self.depth:
+                    await run.hold()
+                with suppress(Taken):  # by the process that this call was first sent to
+                    await self.commit(first)
+                self.first_id, self.parents = first.record.id, ()
+        return [self.first_id, *self.parents]
+
+    def _input_entry(self) -> Entry:
+        run = self.run
+        record = self.record("input", self.parents, run=run.id, version=self.version)
+        payload = {"data": self.input, "step": self.path, "evidence": self._evidence_ids()}
+        if self.depth:
+            return Entry(record, payload)
+        record.id = run.id
+        payload |= {"key": run.claim, "subject": run.subject, "origin": run.origin}
+        claims = _given(f"run:{run.id}", run.claim)
+        return Entry(record, payload, _given(RUNS, run.subject), claims)
+
+    def answer_entry(self, result: Any, parents: Sequence[str]) -> Entry:
+        """A call that took no step is this one record, its input included."""
+        run = self.run
+        record = self.record("answer", parents)
+        record.version = self.version
+        payload = {"data": result, **self.notes}
+        if self.first_id:
+            payload["input_id"] = self.first_id
+        else:
+            payload["input"] = self.input
+            if self.evidence:
+                payload["evidence"] = self._evidence_ids()
+        if self.depth:
+            payload["step"] = self.path
+            return Entry(record, payload, self.lookups)
+        if self.first_id:
+            payload["usage"] = run.usage
+            return Entry(record, payload, self.lookups, [answer_key(run.id)])
+        if run.subject or run.claim:
+            return Entry(record, payload, _given(run.subject), _given(run.claim))
+        return Entry(record, payload)
+
+    def _evidence_ids(self) -> dict[str, str]:
+        return {name: evidence.id for name, evidence in self.evidence.items()}
+
+
+def answer_key(run_id: str) -> str:
+    """The claim of a run's answer: it can have only one."""
+    return f"answer:{run_id}"
+
+
+def withdrawn(state: str, what: str, **details: Any) -> ColonyError:
+    """The error for using `what`, which is no longer valid."""
+    if state == "cancelled":
+        return ColonyError("cancelled", "The run was cancelled. Resume it to go on.")
+    if state == "expired":
+        message = f"{what} has expired. Record it afresh and send the new id."
+        return ColonyError("evidence_stale", message, **details)
+    if state == "erased":
+        return ColonyError("evidence_erased", f"{what} has been erased.", **details)
+    message = f"{what} has been revoked. Call again with its replacement."
+    return ColonyError("evidence_revoked", message, **details)
+
+
+def _given(*keys: str) -> list[str]:
+    return [key for key in keys if key]

@@ -1,0 +1,168 @@
+"""Side effects, which happen at most once.
+
+The intent to act is committed first. From then until an answer or a settlement is recorded, the
+outcome is unknown, and nothing acts again. A lock is held for as long as the code may still be
+acting, so that nobody settles or reconciles an effect that is merely slow.
+"""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from colonyforge.contracts import Contract
+from colonyforge.errors import ColonyError
+from colonyforge.forges.call import Answer, Call, withdrawn
+from colonyforge.forges.perform import conclude, invoke
+from colonyforge.forges.trail import Trail
+from colonyforge.ledger import Entry, Evidence, Ledger, Taken, now
+
+_REPLAY_SECONDS = 2
+
+acting: set[asyncio.Task[Answer]] = set()
+"""Effects under way. They outlive a caller that gives up, and shutdown waits for them."""
+
+
+async def perform_once(call: Call, params: Any, promised: Contract | None) -> Answer:
+    """As `perform`, for a forge with side effects."""
+    call.started = True
+    trail = Trail(call)
+    await trail.parents()
+    locks, key = call.run.ledger.locks, _effect_key(call.run.id, call.path)
+    await locks.acquire(key)
+    task = asyncio.create_task(_act(trail, key, params, promised))
+    acting.add(task)
+
+    def finish(task: asyncio.Task[Answer]) -> None:
+        acting.discard(task)
+        locks.release(key)
+        if not task.cancelled():
+            task.exception()  # a late failure has no caller left; the outcome stays unknown
+
+    task.add_done_callback(finish)
+    return await asyncio.shield(task)
+
+
+async def _act(trail: Trail, key: str, params: Any, promised: Contract | None) -> Answer:
+    call = trail.call
+    history = call.run.ledger.under(key)
+    call.lookups = [key]
+    if history:
+        last = history[-1]
+        if last.state in ("revoked", "erased"):
+            raise withdrawn(last.state, f"The record of '{call.intent}' having acted")
+        if last.record.kind == "answer":
+            call.run.usage.reused_steps += 1
+            return Answer(last.data, last.record)
+        trail.advance(last.record)
+        if last.record.kind == "decision":
+            if last.data["happened"]:
+                return await conclude(trail, last.data["result"], promised)
+        elif call.forge.reconcile is None:
+            raise unknown(call.intent, call.run.id)
+        elif (found := await invoke(trail, params, reconcile=True)) is not None:
+            call.notes = {"reconciled": True}
+            return await conclude(trail, found, promised)
+
+    await _check_free_to_act(call)
+    parents = await trail.parents()
+    record = call.record("effect", parents)
+    payload = {"data": call.input, "step": call.path}
+    try:
+        await call.commit(
+            Entry(record, payload, [key, _effects_key(call.run.id)], [f"{key}:{len(history)}"])
+        )
+    except Taken:  # the lock rules out a rival, so the earlier record has lost its lookup keys
+        raise withdrawn("erased", f"The record of '{call.intent}' having acted") from None
+    trail.advance(record, parents)
+    return await conclude(trail, await invoke(trail, params), promised)
+
+
+async def _check_free_to_act(call: Call) -> None:
+    for name, evidence in call.evidence.items():
+        if (evidence.record.valid_until or 2**63) <= now():
+            raise withdrawn("expired", f"The evidence '{name}'", evidence=name)
+    for effect in await strays(call):
+        if effect.record.name == call.intent:
+            message = (
+                f"This run has already called '{call.intent}' with other input (evidence "
+                f"{effect.id}), so it will not act again. Check that record. To make such a run "
+                "resumable, compute times and random values in a forge of their own."
+            )
+            raise ColonyError("outcome_unknown", message, run_id=call.run.id, effect=effect.id)
+    if call.deadline is not None and call.deadline <= time.monotonic():
+        raise ColonyError("timeout", f"The time ran out before '{call.intent}' could act.")
+
+
+async def strays(call: Call) -> list[Evidence]:
+    """Effects of an earlier attempt that this attempt has not come to again.
+
+    Code that builds its input from a clock or a random number asks for a different step each time,
+    and would act twice. Concurrent branches are given a moment to catch up.
+    """
+    effects = [
+        effect for effect in started_in(call.run.ledger, call.run.id) if _stray(call, effect)
+    ]
+    give_up = time.monotonic() + _REPLAY_SECONDS
+    while effects and time.monotonic() < give_up:
+        await asyncio.sleep(0.02)
+        effects = [effect for effect in effects if _stray(call, effect)]
+    return [effect for effect in effects if not _called_off(call.run.ledger, effect)]
+
+
+def _stray(call: Call, effect: Evidence) -> bool:
+    path = effect.payload["step"]
+    if path == call.path:
+        return False
+    for caller in _callers(call):
+        if path.startswith(f"{caller.path}/"):
+            branch = path[len(caller.path) + 1 :].partition("/")[0]
+            return caller is not call and f"{caller.path}/{branch}" not in caller.paths
+    return effect.id in caller.strays  # found by the process that sent this call
+
+
+def _callers(call: Call) -> Iterator[Call]:
+    yield call
+    if call.parent:
+        yield from _callers(call.parent)
+
+
+def _called_off(ledger: Ledger, effect: Evidence) -> bool:
+    last = ledger.latest(key_of(effect))
+    return last is not None and last.record.kind == "decision" and not last.data["happened"]
+
+
+def started_in(ledger: Ledger, run_id: str, path: str = "") -> list[Evidence]:
+    """The effects that a run has started at `path` or below it."""
+    effects = ledger.under(_effects_key(run_id))
+    return [effect for effect in effects if f"{effect.payload['step']}/".startswith(f"{path}/")]
+
+
+def unsettled(ledger: Ledger, run_id: str, path: str = "") -> list[Evidence]:
+    """Those of them that have neither an answer nor a settlement."""
+    return [
+        effect
+        for effect in started_in(ledger, run_id, path)
+        if (last := ledger.latest(key_of(effect))) and last.id == effect.id
+    ]
+
+
+def unknown(intent: str, run_id: str) -> ColonyError:
+    message = (
+        f"'{intent}' started to act, and whether it did is not known. Find out, then run "
+        f"`colony runs settle {run_id}` with --happened or --not-happened."
+    )
+    return ColonyError("outcome_unknown", message, run_id=run_id)
+
+
+def key_of(effect: Evidence) -> str:
+    """Finds one effect's history, and names its lock."""
+    return _effect_key(effect.record.run, effect.payload["step"])
+
+
+def _effect_key(run_id: str, path: str) -> str:
+    return f"effect:{run_id}:{path}"
+
+
+def _effects_key(run_id: str) -> str:
+    return f"effects:{run_id}"

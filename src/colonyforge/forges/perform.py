@@ -1,0 +1,77 @@
+"""Run a forge's function, check what it returns, and commit the answer."""
+
+import traceback
+from pathlib import Path
+from typing import Any
+
+from colonyforge.contracts import Contract
+from colonyforge.errors import ColonyError, redact
+from colonyforge.forges.call import Answer, Call
+from colonyforge.forges.context import Context
+from colonyforge.forges.trail import Trail
+from colonyforge.ledger import Taken
+
+
+async def perform(call: Call, params: Any, promised: Contract | None) -> Answer:
+    """`promised` is the intent's own output contract, where it has one besides the forge's."""
+    trail = Trail(call)
+    call.started = True
+    return await conclude(trail, await invoke(trail, params), promised)
+
+
+async def invoke(trail: Trail, params: Any, *, reconcile: bool = False) -> Any:
+    """Whatever the forge's code raises comes out as a named error."""
+    forge = trail.call.forge
+    context = Context(trail) if forge.takes_context else None
+    try:
+        return await forge.start(context, params, reconcile=reconcile)
+    except ColonyError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise _failure(forge.name, forge.file, error) from error
+
+
+async def conclude(trail: Trail, value: Any, promised: Contract | None) -> Answer:
+    call = trail.call
+    result = checked_result(call, value, promised)
+    if call.run.resumed and not trail.tips:
+        await call.begin()
+    parents = trail.tips or (await call.begin() if call.first_id else call.parents)
+    entry = call.answer_entry(result, tuple(parents))
+    try:
+        await call.commit(entry)
+    except Taken:  # a colony that was given up on has answered after all
+        first = call.run.ledger.under(entry.claims[0])[0]
+        return Answer(first.data, first.record)
+    return Answer(result, entry.record)
+
+
+def checked_result(call: Call, value: Any, promised: Contract | None) -> Any:
+    """The forge's value as JSON, once it has met its contracts and its constraints."""
+    forge = call.forge
+    what = f"The output of '{call.intent}'"
+    result = forge.output.dump(value, what)
+    if promised:
+        promised.load(result, "invalid_output", what)
+    for statement, holds in forge.constraints.items():
+        try:
+            met = holds(forge.output.typed(result))
+        except Exception as error:
+            raise _failure(forge.name, forge.file, error) from error
+        if not met:
+            message = f"{what} breaks its constraint: {statement}"
+            raise ColonyError("invalid_output", message, constraint=statement)
+    return result
+
+
+def _failure(name: str, file: str, error: BaseException) -> ColonyError:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, ColonyError):
+        return error
+    frames = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
+    ]
+    where = f" at {Path(file).name}:{frames[-1].lineno}" if frames else ""
+    reason = f"{type(error).__name__}: {redact(str(error))[:500]}".removesuffix(": ")
+    return ColonyError("forge_failed", f"Forge '{name}' failed{where}: {reason}")

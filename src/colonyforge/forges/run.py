@@ -1,0 +1,113 @@
+"""A run: one request, with every call and step that it leads to."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from colonyforge.ledger import Evidence, Kind, Ledger, new_id, now
+
+if TYPE_CHECKING:
+    from colonyforge.forges.call import Answer, Call
+
+RUNS = "runs:"
+"""The lookup key of every run's first record."""
+
+Dispatch = Callable[["Call", Any], Awaitable["Answer"]]
+"""Takes a nested call, to a forge or an intent, through the router."""
+
+
+class Usage(msgspec.Struct, gc=False):
+    """What a run has cost."""
+
+    model_calls: int = 0
+    reused_steps: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def pay(self, calls: int, input_tokens: int, output_tokens: int) -> None:
+        self.model_calls += calls
+        self.input_tokens += input_tokens
+        self.output_tokens += output_tokens
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a stage of a run has come. `total` is None where it is not known."""
+
+    run_id: str
+    stage: str
+    done: int
+    total: int | None
+    usage: Usage
+
+
+class Run:
+    """What the calls of one attempt at a run share."""
+
+    # Most runs leave these as they are, so they are not set for each.
+    claim = ""
+    """The idempotency key, hashed."""
+    subject = ""
+    """The person whom the data is about, hashed."""
+    origin = ""
+    """The file of a forge that belongs to no project, so that the run can be resumed."""
+    on_progress: Callable[[Progress], None] | None = None
+    _id = ""
+    _lock = ""
+    _recorded: dict[tuple[Kind, str], Evidence] | None = None
+
+    def __init__(self, ledger: Ledger, caller: str, dispatch: Dispatch) -> None:
+        self.ledger = ledger
+        self.caller = caller
+        self.dispatch = dispatch
+        self.usage = Usage()
+        self.began = now()
+
+    @property
+    def id(self) -> str:
+        """The id of the run's first record."""
+        if not self._id:
+            self._id = new_id()
+        return self._id
+
+    @property
+    def resumed(self) -> bool:
+        return self._recorded is not None
+
+    def adopt(self, run_id: str, *, resume: bool) -> None:
+        """Carry on a run that began elsewhere; with `resume`, from the steps in the ledger."""
+        self._id = run_id
+        if resume:
+            steps = self.ledger.under(f"run:{run_id}")
+            self._recorded = {
+                (step.record.kind, step.payload.get("step", "")): step
+                for step in steps
+                if step.state in ("valid", "expired")
+            }
+
+    def recorded(self, kind: Kind, path: str) -> Evidence | None:
+        """The step that an earlier attempt finished at `path`."""
+        return self._recorded.get((kind, path)) if self._recorded else None
+
+    async def hold(self) -> None:
+        """Wait until no other attempt at this run is alive, in any process, and be the one."""
+        if not self._lock:
+            name = self.claim or self.id
+            await self.ledger.locks.acquire(name)
+            self._lock = name
+
+    def release(self) -> None:
+        if self._lock:
+            self.ledger.locks.release(self._lock)
+            self._lock = ""
+
+    def report(self, stage: str, done: int = 0, total: int | None = None) -> None:
+        if self.on_progress:
+            self.on_progress(Progress(self.id, stage, done, total, self.usage))
+
+
+def failure_key(run_id: str) -> str:
+    """Finds the failures of a run's attempts."""
+    return f"failure:{run_id}"

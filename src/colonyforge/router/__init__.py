@@ -1,0 +1,1 @@
+"""Finds the colony for an intent, and checks the contract and the evidence first."""

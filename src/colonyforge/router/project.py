@@ -1,0 +1,106 @@
+"""A project: its colonies, and the intents that lead to them."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from colonyforge.colonies.colony import Colony, Models
+from colonyforge.contracts import Contract
+from colonyforge.contracts.loading import load_contract
+from colonyforge.errors import ColonyError, nearest
+from colonyforge.files.structured import located
+from colonyforge.forges.forge import Forge
+from colonyforge.router.routes import Intent, Route
+
+BUILT_IN = "built-in"
+LOOSE = "local"
+"""The colony of a forge that belongs to no other."""
+
+
+class Project:
+    """Loading one touches neither the ledger nor a model."""
+
+    def __init__(
+        self,
+        folder: Path | None,
+        models: Models,
+        built_ins: Sequence[Forge[Any]] = (),
+        loose: Sequence[Forge[Any]] = (),
+    ) -> None:
+        self.folder = folder
+        self.models = models
+        own = list(_load_colonies(folder, models)) if folder else []
+        extra = [Colony(BUILT_IN, built_ins, models), Colony(LOOSE, loose, models)]
+        self.colonies = {colony.name: colony for colony in (*own, *extra)}
+        # What each colony can call in itself, whether or not the router offers it.
+        self._inner = {name: _by_name([colony]) for name, colony in self.colonies.items()}
+        self.intents = self._inner[BUILT_IN] | _by_name(own) | self._inner[LOOSE]
+        self.shapes = self._load_shapes()
+        self._by_forge = {
+            (route.forge.file, route.forge.name, route.forge.version): Intent([route])
+            for intents in (*self._inner.values(), self.intents)
+            for route in routes_of(intents.values())
+            if route.forge.name == route.intent
+        }
+        self._stranger = lru_cache(maxsize=256)(self._adopt)
+
+    def intent(self, target: str | Forge[Any], within: str | None = None) -> Intent:
+        """The intent that a name or a forge stands for, as seen from a colony or from outside."""
+        if not isinstance(target, str):
+            # By file, since a module that is imported twice makes each of its forges twice.
+            known = self._by_forge.get((target.file, target.name, target.version))
+            if known and (known.newest.forge is target or known.newest.colony.folder):
+                return known
+            return self._stranger(target, within or LOOSE)
+        if intent := self.intents.get(target):
+            return intent
+        inner = self._inner.get(within or "", {})
+        if intent := inner.get(target):
+            return intent
+        hint = nearest(target[:100], [*self.intents, *inner])
+        raise ColonyError("not_found", f"There is no intent '{target[:100]}'. {hint}")
+
+    def _adopt(self, forge: Forge[Any], within: str) -> Intent:
+        """A forge that no colony lists runs in its caller's colony, or else in one of its own."""
+        host = self.colonies.get(within)
+        if host is None or within == LOOSE:
+            host = Colony(LOOSE, [forge], self.models)
+        return Intent([Route.to(forge, host)])
+
+    def _load_shapes(self) -> dict[str, Contract]:
+        """The schemas that evidence of the same name must fit."""
+        if self.folder is None:
+            return {}
+        files = sorted(self.folder.glob("schemas/*.json"))
+        return {file.stem: load_contract(file, self.folder) for file in files}
+
+
+def routes_of(intents: Iterable[Intent]) -> list[Route]:
+    return [route for intent in intents for routes in intent.routes.values() for route in routes]
+
+
+def _load_colonies(folder: Path, models: Models) -> Iterable[Colony]:
+    for path in sorted(folder.glob("colonies/[!._]*/")):
+        if path.name in (BUILT_IN, LOOSE):
+            raise ColonyError(
+                "invalid_project", f"{path}: this name is reserved. Rename the folder."
+            )
+        yield Colony.load(path, folder, models)
+
+
+def _by_name(colonies: Iterable[Colony]) -> dict[str, Intent]:
+    """Each forge as an intent under its own name."""
+    routes: dict[str, list[Route]] = {}
+    for colony in colonies:
+        for forge in colony.forges:
+            route = Route.to(forge, colony)
+            for other in routes.setdefault(forge.name, []):
+                if other.version == route.version:
+                    message = (
+                        f"the forge '{forge.name}' is also in {other.forge.file}. Rename one, "
+                        "give them different versions, or say in router.yaml which serves it."
+                    )
+                    raise located(Path(forge.file), forge.line, message)
+            routes[forge.name].append(route)
+    return {name: Intent(versions) for name, versions in routes.items()}

@@ -1,0 +1,147 @@
+"""Opens a project folder and wires the parts together."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from colonyforge.colonies.colony import Models
+from colonyforge.errors import ColonyError
+from colonyforge.forges import effects
+from colonyforge.forges.context import plain
+from colonyforge.forges.forge import Forge
+from colonyforge.forges.loading import load_target, names_file
+from colonyforge.forges.run import Progress
+from colonyforge.ledger import Ledger
+from colonyforge.models.chat import Model
+from colonyforge.router.access import LOCAL
+from colonyforge.router.envelope import Outcome, Request
+from colonyforge.router.project import Project
+from colonyforge.router.router import Router
+from colonyforge.router.runs import Runs
+from colonyforge.state import find_project, is_project, state_folder
+
+T = TypeVar("T")
+
+SHUTDOWN_SECONDS = 30
+
+
+class Runtime:
+    """A project with its ledger and models. Use it in `async with`."""
+
+    def __init__(self, project: Project, home: Path) -> None:
+        self.project = project
+        self.home = home
+
+    @classmethod
+    def open(
+        cls,
+        folder: str | Path | None = None,
+        *,
+        model: str | Model | None = None,
+        forges: Sequence[Forge[Any]] = (),
+        home: str | Path | None = None,
+    ) -> Self:
+        """Open the project in `folder`, or the one around the working folder if there is one.
+
+        `model` outranks each colony's own. `forges` become intents beside the project's. `home`
+        is the state folder, in place of COLONY_HOME or the project's `.colony`.
+        """
+        root = find_project(Path.cwd()) if folder is None else Path(folder)
+        if root and not root.is_dir():
+            message = f"{root} is not a folder. Check the path, or start one with `colony init`."
+            raise ColonyError("invalid_project", message)
+        if root and is_project(root) and str(root.resolve()) not in sys.path:
+            sys.path.append(str(root.resolve()))  # for modules that its colonies share
+        # Named, not imported: the built-ins are written on top of this module's API.
+        built_ins = import_module("colonyforge.library").BUILT_INS
+        project = Project(root, Models(model), built_ins, forges)
+        return cls(project, Path(home).absolute() if home else state_folder(root))
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        """Opened on first use."""
+        return Ledger(self.home)
+
+    @cached_property
+    def router(self) -> Router:
+        return Router(self.project, self.ledger)
+
+    @property
+    def runs(self) -> Runs:
+        """List, show, resume, cancel and settle runs."""
+        return Runs(self.router)
+
+    async def execute(
+        self,
+        target: str | Forge[Any],
+        input: Any = None,
+        *,
+        version: str | None = None,
+        evidence: Mapping[str, str] | None = None,
+        subject: str | None = None,
+        key: str | None = None,
+        timeout: float | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> Outcome:
+        """Run an intent or a forge. Returns once the answer is on disk, or raises `ColonyError`.
+
+        `evidence` maps names to ids. `subject` is whom the data is about, for erasure. The same
+        `key` joins, resumes or returns the same run. `timeout` is in seconds.
+        """
+        params = {} if input is None else plain(input)
+        request = Request(
+            target, params, LOCAL, version, evidence, subject, key, timeout, on_progress
+        )
+        return await self.router.execute(request)
+
+    async def close(self) -> None:
+        """Let side effects that are under way finish, then close connections and the ledger."""
+        loop = asyncio.get_running_loop()
+        if acting := [task for task in list(effects.acting) if task.get_loop() is loop]:
+            await asyncio.wait(acting, timeout=SHUTDOWN_SECONDS)
+        await self.project.models.close()
+        self.__dict__.pop("router", None)
+        if ledger := self.__dict__.pop("ledger", None):
+            ledger.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+
+def run(target: str | Forge[Any], /, **params: Any) -> Outcome:
+    """Run a forge, an intent or a `file.yaml` from plain code or a notebook, and wait for it."""
+
+    async def execute() -> Outcome:
+        named = load_target(target) if isinstance(target, str) and names_file(target) else target
+        async with Runtime.open() as runtime:
+            return await runtime.execute(named, params)
+
+    return wait_for(execute())
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine from plain code. A notebook has a loop already, so there it gets a thread."""
+    try:
+        asyncio.get_running_loop()
+        in_loop = True
+    except RuntimeError:
+        in_loop = False
+    if not in_loop:
+        return asyncio.run(work)
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work)
+    with closing(loop), ThreadPoolExecutor(1) as thread:
+        try:
+            return thread.submit(loop.run_until_complete, task).result()
+        except KeyboardInterrupt:
+            loop.call_soon_threadsafe(task.cancel)
+            raise
