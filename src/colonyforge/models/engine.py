@@ -94,9 +94,13 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
 
 
 def _load_failure(model: ModelFile, log: str) -> ColonyError:
-    if "unknown model architecture" in log:
+    if "libgomp" in log:
+        fix = "The engine needs OpenMP. Install it: apt-get install libgomp1, dnf install libgomp."
+    elif "ImportError" in log or "ModuleNotFoundError" in log:
+        fix = "The engine is not installed properly. Run: pip install --force-reinstall xllamacpp"
+    elif "unknown model architecture" in log:
         fix = "The engine does not know its architecture. Upgrade xllamacpp, or use another model."
-    elif "alloc" in log or not log.strip():
+    elif "failed to allocate" in log or not log.strip():
         fix = (
             "It may not fit in memory. Lower COLONY_MODEL_CONTEXT or COLONY_MODEL_CONCURRENCY, "
             "or use a smaller model."

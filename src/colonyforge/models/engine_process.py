@@ -106,7 +106,7 @@ def _error(status: int, message: str) -> web.Response:
 
 
 def _threads(default: int) -> int:
-    """llama.cpp counts the machine's cores. Its threads spin, so any beyond our share is ruin."""
+    """llama.cpp counts the machine's cores. Threads beyond our share only wait for each other."""
     limits = [default]
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
@@ -119,6 +119,9 @@ def _threads(default: int) -> int:
 
 
 def _load(settings: dict[str, Any]) -> Any:
+    # By default a waiting thread spins for milliseconds. With another busy process on the
+    # machine, that made decoding twenty times slower.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     import xllamacpp
 
     params = xllamacpp.CommonParams()
