@@ -5,9 +5,10 @@ import sys
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import cached_property
+from functools import cache, cached_property, partial
 from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Self, TypeVar
 
 from colonyforge.colonies.colony import Models
@@ -58,9 +59,7 @@ class Runtime:
             raise ColonyError("invalid_project", message)
         if root and is_project(root) and str(root.resolve()) not in sys.path:
             sys.path.append(str(root.resolve()))  # for modules that its colonies share
-        # Named, not imported: the built-ins are written on top of this module's API.
-        built_ins = import_module("colonyforge.library").BUILT_INS
-        project = Project(root, Models(model), built_ins, forges)
+        project = Project(root, Models(model), _built_ins(), forges)
         return cls(project, Path(home).absolute() if home else state_folder(root))
 
     @cached_property
@@ -115,6 +114,14 @@ class Runtime:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
+
+
+def _built_ins() -> dict[str, Callable[[], Forge[Any]]]:
+    """Found by name and not imported, because they are written on top of this module."""
+    names = import_module("colonyforge.library").BUILT_INS
+    return {
+        name: cache(partial(resolve_name, f"colonyforge.library.{name}:{name}")) for name in names
+    }
 
 
 def run(target: str | Forge[Any], /, **params: Any) -> Outcome:

@@ -39,7 +39,7 @@ def init_command(folder: Path) -> None:
 @json_option
 def list_command(as_json: bool) -> None:
     """List the intents that can be run here, the built-ins included."""
-    intents = [intent.describe() for intent in Runtime.open().project.intents.values()]
+    intents = [intent.describe() for intent in Runtime.open().project.catalogue()]
     if as_json:
         show_json(intents)
         return

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 # Threads start on demand. Colonies bound their own concurrency; a small pool here would let one
@@ -26,6 +27,8 @@ class BlockingContext:
             return member
 
         def wait(*args: Any, **named: Any) -> Any:
+            # A function that blocking code hands over, as to `map`, is blocking code too.
+            args = tuple(partial(start, arg) if inspect.isroutine(arg) else arg for arg in args)
             return asyncio.run_coroutine_threadsafe(member(*args, **named), self._loop).result()
 
         return wait

@@ -9,7 +9,6 @@ from pydantic_core import to_jsonable_python
 from colonyforge.contracts import Contract
 from colonyforge.errors import ColonyError
 from colonyforge.forges import asking
-from colonyforge.forges.blocking import start
 from colonyforge.forges.call import Call
 from colonyforge.forges.forge import Forge
 from colonyforge.forges.trail import Trail
@@ -121,7 +120,7 @@ class Context:
                 while not failures and (drawn := next(waiting, None)):
                     branch = Trail(self._call, origin)
                     try:
-                        results[drawn[0]] = await start(function, Context(branch), drawn[1])
+                        results[drawn[0]] = await function(Context(branch), drawn[1])
                     finally:
                         trail.merge([branch], origin)
                     run.report(label, len(results), total)

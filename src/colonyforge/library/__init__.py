@@ -1,8 +1,6 @@
-"""The built-in forges, written on the public API as a user would write them."""
+"""The built-in forges, written on the public API as a user would write them.
 
-from typing import Any
+Each lives in the module of its own name, which is imported only when it is asked for.
+"""
 
-from colonyforge.forges.forge import Forge
-from colonyforge.library.summarize import summarize
-
-BUILT_INS: list[Forge[Any]] = [summarize]
+BUILT_INS = ("summarize",)

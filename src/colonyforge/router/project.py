@@ -1,6 +1,6 @@
 """A project: its colonies, and the intents that lead to them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -25,17 +25,18 @@ class Project:
         self,
         folder: Path | None,
         models: Models,
-        built_ins: Sequence[Forge[Any]] = (),
+        built_ins: Mapping[str, Callable[[], Forge[Any]]],
         loose: Sequence[Forge[Any]] = (),
     ) -> None:
         self.folder = folder
         self.models = models
+        self._built_ins = built_ins
         own = list(_load_colonies(folder, models)) if folder else []
-        extra = [Colony(BUILT_IN, built_ins, models), Colony(LOOSE, loose, models)]
+        extra = [Colony(LOOSE, loose, models)] if loose else []
         self.colonies = {colony.name: colony for colony in (*own, *extra)}
         # What each colony can call in itself, whether or not the router offers it.
         self._inner = {name: _by_name([colony]) for name, colony in self.colonies.items()}
-        self.intents = self._inner[BUILT_IN] | _by_name(own) | self._inner[LOOSE]
+        self.intents = _by_name(own) | _by_name(extra)
         self.shapes = self._load_shapes()
         self._by_forge = {
             (route.forge.file, route.forge.name, route.forge.version): Intent([route])
@@ -44,6 +45,10 @@ class Project:
             if route.forge.name == route.intent
         }
         self._stranger = lru_cache(maxsize=256)(self._adopt)
+
+    def catalogue(self) -> list[Intent]:
+        """Every intent that a caller can ask for."""
+        return [self.intent(name) for name in {**self.intents, **self._built_ins}]
 
     def intent(self, target: str | Forge[Any], within: str | None = None) -> Intent:
         """The intent that a name or a forge stands for, as seen from a colony or from outside."""
@@ -58,14 +63,16 @@ class Project:
         inner = self._inner.get(within or "", {})
         if intent := inner.get(target):
             return intent
-        hint = nearest(target[:100], [*self.intents, *inner])
+        if load := self._built_ins.get(target):
+            return self._stranger(load(), within or BUILT_IN)
+        hint = nearest(target[:100], [*self.intents, *inner, *self._built_ins])
         raise ColonyError("not_found", f"There is no intent '{target[:100]}'. {hint}")
 
     def _adopt(self, forge: Forge[Any], within: str) -> Intent:
         """A forge that no colony lists runs in its caller's colony, or else in one of its own."""
         host = self.colonies.get(within)
-        if host is None or within == LOOSE:
-            host = Colony(LOOSE, [forge], self.models)
+        if host is None or host.folder is None:
+            host = Colony(within, [forge], self.models)
         return Intent([Route.to(forge, host)])
 
     def _load_shapes(self) -> dict[str, Contract]:
