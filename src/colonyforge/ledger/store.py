@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -44,6 +44,13 @@ class Row(NamedTuple):
     lookups: str | None
     payload: bytes
     mark: str | None
+
+
+class Brief(NamedTuple):
+    seq: int
+    id: str
+    leaf: bytes
+    lookups: str | None
 
 
 class Mark(NamedTuple):
@@ -178,6 +185,46 @@ class Store:
             (state, when, _array(sources)),
         )
 
+    def descendants(self, sources: Collection[str]) -> list[Brief]:
+        """The records among `sources`, and all those below any source, in order."""
+        query = """WITH RECURSIVE fallen(source) AS (
+                SELECT value FROM json_each(?)
+                UNION SELECT id FROM fallen JOIN links USING (source) JOIN records USING (seq))
+            SELECT seq, id, leaf, lookups FROM fallen CROSS JOIN records ON id = source"""
+        return sorted(map(Brief._make, self.db.execute(query, (_array(sources),))))
+
+    def unlink(self, keys: Collection[str]) -> None:
+        self.db.execute(f"DELETE FROM links WHERE source IN {_EACH}", (_array(keys),))
+
+    def blank(self, records: Sequence[Brief]) -> None:
+        """Destroy payloads, salts and lookup keys.
+
+        They are overwritten at the same length. A row that shrank would have SQLite move its
+        neighbours about, and leave stale copies of them that no later erasure could reach.
+        """
+        links = [(key, brief.seq) for brief in records for key in (brief.lookups or "").split()]
+        self.db.executemany("DELETE FROM links WHERE source = ? AND seq = ?", links)
+        self.db.execute(
+            f"""UPDATE records SET payload = zeroblob(length(payload)),
+                lookups = iif(lookups IS NULL, NULL, printf('%*s', length(lookups), ''))
+            WHERE seq IN {_EACH}""",
+            (_array([brief.seq for brief in records]),),
+        )
+
+    def scrub(self) -> None:
+        """Empty the write-ahead log, which holds earlier versions of pages."""
+        give_up = time.monotonic() + BUSY_SECONDS
+        # Writers wait while this waits for readers, so it never waits long at a time.
+        with closing(sqlite3.connect(self.path, timeout=0.1)) as db:
+            while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                if time.monotonic() > give_up:
+                    message = (
+                        "The content is erased, but a long read such as a backup keeps an old "
+                        "copy on disk. Erase again once it has finished."
+                    )
+                    raise ColonyError("ledger_unavailable", message)
+                time.sleep(0.05)
+
     def append(self, records: Sequence[Any], links: Sequence[Any], size: int) -> None:
         """Insert rows, each table's given as one flat list of values, and move the head."""
         self._insert("records", 7, records)
@@ -209,7 +256,7 @@ def _insert_statement(table: str, width: int, count: int) -> str:
     return f"INSERT OR ROLLBACK INTO {table} VALUES {','.join([row] * count)}"
 
 
-def _array(items: Collection[str]) -> str:
+def _array(items: Collection[str] | Collection[int]) -> str:
     return msgspec.json.encode(items).decode()
 
 

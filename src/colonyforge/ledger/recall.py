@@ -1,0 +1,134 @@
+"""Revoking and erasing. Both spread to every descendant in the transaction that records them.
+
+From that commit on, a record's own mark is all that any process needs to read, and the writer hands
+the mark on to whatever is appended under a marked source.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from colonyforge.ledger.ledger import Ledger
+from colonyforge.ledger.records import Entry, Record, decode_leaf, format_time
+from colonyforge.ledger.store import Brief, Store
+from colonyforge.ledger.writer import Transaction
+
+
+@dataclass(frozen=True)
+class Recall:
+    """What fell, or in a dry run would fall."""
+
+    evidence_id: str | None
+    """The record of the revocation or erasure."""
+    affected: list[Record]
+
+    def describe(self) -> dict[str, Any]:
+        """With each answer that fell and who had received it, and the side effects already done."""
+        return {
+            "evidence_id": self.evidence_id,
+            "affected": [record.id for record in self.affected],
+            "answers": [_brief(record) for record in self.affected if record.kind == "answer"],
+            "effects": [_brief(record) for record in self.affected if record.kind == "effect"],
+        }
+
+
+async def revoke(
+    ledger: Ledger,
+    sources: Sequence[str],
+    *,
+    by: str,
+    reason: str,
+    replacement: str | None = None,
+    dry_run: bool = False,
+) -> Recall:
+    """Revoke evidence ids, `model:NAME` or `config:DIGEST`, and all that derives from them.
+
+    `replacement` is the evidence that recomputing should use in place of what was revoked.
+    """
+
+    def find(store: Store) -> tuple[list[str], list[Brief]]:
+        targets = list(sources)
+        for record in _records(store, sources):
+            if record.kind == "reply":  # a reply and its reused copies are one and the same
+                original = record.copy_of or record.id
+                targets += [original, f"copy:{original}"]
+        targets = list(dict.fromkeys(targets))
+        return targets, store.descendants(targets)
+
+    def apply(transaction: Transaction) -> Recall:
+        store = transaction.store
+        targets, fallen = find(store)
+        # Running a revoked answer's forge again must not rebuild it from the same replies.
+        for record in _records(store, sources):
+            if record.kind == "answer" and record.run:
+                steps = list(store.linked(f"run:{record.run}"))
+                replies = [step for step in steps if decode_leaf(step.leaf).kind == "reply"]
+                store.unlink([key for step in replies for key in (step.lookups or "").split()])
+        payload = {"reason": reason, "replacement": replacement}
+        return _record(transaction, "revocation", targets, fallen, by, payload)
+
+    if dry_run:
+        return await asyncio.to_thread(lambda: _outcome(None, find(ledger.store)[1]))
+    return await ledger.transact(apply)
+
+
+async def erase(
+    ledger: Ledger, sources: Sequence[str], *, by: str, reason: str, dry_run: bool = False
+) -> Recall:
+    """Erase evidence ids, or what lookup keys find, with every copy of their content.
+
+    A step's content is also in the input and the other steps of its run, so the run goes whole.
+    """
+
+    def find(store: Store) -> tuple[list[str], list[Brief]]:
+        keys = [source for source in sources if source.startswith("#")]
+        seeds = [decode_leaf(row.leaf) for key in keys for row in store.linked(key)]
+        seeds += _records(store, sources)
+        targets = list(dict.fromkeys(record.run or record.id for record in seeds))
+        return targets, store.descendants(targets)
+
+    def apply(transaction: Transaction) -> Recall:
+        targets, fallen = find(transaction.store)
+        transaction.store.blank(fallen)
+        return _record(transaction, "erasure", targets, fallen, by, {"reason": reason})
+
+    if dry_run:
+        return await asyncio.to_thread(lambda: _outcome(None, find(ledger.store)[1]))
+    recall = await ledger.transact(apply)
+    await asyncio.to_thread(lambda: ledger.store.scrub())
+    return recall
+
+
+def _record(
+    transaction: Transaction,
+    kind: Literal["revocation", "erasure"],
+    targets: list[str],
+    fallen: list[Brief],
+    by: str,
+    data: dict[str, Any],
+) -> Recall:
+    entry = Entry(Record(kind, caller=by, targets=tuple(targets)), {"data": data}, [f"{kind}s:"])
+    transaction.append([(entry, 0)])
+    state = "revoked" if kind == "revocation" else "erased"
+    transaction.store.mark([*targets, *(brief.id for brief in fallen)], state, entry.record.time)
+    return _outcome(entry.record.id, fallen)
+
+
+def _outcome(evidence_id: str | None, fallen: list[Brief]) -> Recall:
+    return Recall(evidence_id, [decode_leaf(brief.leaf) for brief in fallen])
+
+
+def _records(store: Store, ids: Sequence[str]) -> list[Record]:
+    return [decode_leaf(row.leaf) for row in map(store.row, ids) if row]
+
+
+def _brief(record: Record) -> dict[str, Any]:
+    return {
+        "evidence_id": record.id,
+        "intent": record.name,
+        "colony": record.colony,
+        "caller": record.caller,
+        "run": record.run or None,
+        "timestamp": format_time(record.time),
+    }
