@@ -1,0 +1,1 @@
+"""Each speed goal, measured beside its peer. Run `python -m benchmarks --help`."""
