@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from colonyforge.errors import ColonyError
 from colonyforge.models import encoder
-from colonyforge.models.weights import read_json
+from colonyforge.models.weights import Floats, read_json
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -32,7 +32,7 @@ def embed(texts: Sequence[str], model: str = ENGLISH) -> NDArray[np.float32]:
 
     A text longer than the model was trained on is the mean of its windows.
     """
-    with encoder.LOCK:
+    with encoder.LOADING:
         embedder = _load(model)
     network = embedder.network
     opening, closing = network.markers()
@@ -45,16 +45,23 @@ def embed(texts: Sequence[str], model: str = ENGLISH) -> NDArray[np.float32]:
             sequences.append([opening, *window, closing])
 
     sums = np.zeros((len(texts), network.config["hidden_size"]), np.float32)
-    for group, tokens, mask in encoder.batches(sequences):
-        embedded = network.rows("embeddings.word_embeddings", tokens)
-        embedded += network.rows("embeddings.position_embeddings", slice(tokens.shape[1]))
-        embedded += network.rows("embeddings.token_type_embeddings", 0)
-        with encoder.LOCK:
-            hidden = network.run(embedded, mask)
-        pooled = hidden[:, 0] if embedder.first_token_only else (hidden * mask[..., None]).sum(1)
-        np.add.at(sums, [owners[index] for index in group], pooled)
+    pooled = encoder.in_batches(sequences, partial(_pool, embedder))
+    for owner, row in zip(owners, pooled, strict=True):
+        sums[owner] += row
     sums /= np.linalg.norm(sums, axis=1, keepdims=True)
     return sums
+
+
+def _pool(embedder: _Embedder, tokens: encoder.Tokens, mask: NDArray[np.bool_]) -> Floats:
+    network = embedder.network
+    embedded = network.rows("embeddings.word_embeddings", tokens)
+    embedded += network.rows("embeddings.position_embeddings", slice(tokens.shape[1]))
+    embedded += network.rows("embeddings.token_type_embeddings", 0)
+    hidden = network.run(embedded, mask)
+    if embedder.first_token_only:
+        return hidden[:, 0].copy()  # a view would keep the whole batch alive
+    total: Floats = (hidden * mask[..., None]).sum(1)
+    return total
 
 
 @cache

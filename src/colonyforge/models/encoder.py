@@ -1,13 +1,18 @@
 """The transformer encoder that embeddings and entailment share, as a numpy forward pass."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 from tokenizers import Tokenizer
 
 from colonyforge.errors import ColonyError
@@ -19,12 +24,12 @@ Tokens = NDArray[np.int64]
 # Adds position terms to attention scores in place, given the layer's number, queries and keys.
 PositionScores = Callable[[int, Floats, Floats, Floats], None]
 
-# One pass at a time: BLAS already uses every core, and passes side by side only fight for them.
-# It also makes sure that threads which start together load a model once.
-LOCK = threading.Lock()
+# Held while loading, so that threads which start together load a model once.
+LOADING = threading.Lock()
+_RUNNING = threading.Lock()
 
 _REQUIRED = ("config.json", "tokenizer.json", "model.safetensors")
-_TOKENS_PER_BATCH = 1024
+_TOKENS_PER_BATCH = 512
 _PADDING_SCORE = -1e4
 
 
@@ -144,21 +149,54 @@ def _tokenizer(path: Path) -> Tokenizer:
     return tokenizer
 
 
-def batches(
-    sequences: Sequence[list[int]],
-) -> Iterator[tuple[list[int], Tokens, NDArray[np.bool_]]]:
-    """Groups of similar length, to waste little on padding: their indexes, tokens and mask."""
+def in_batches(
+    sequences: Sequence[list[int]], forward: Callable[[Tokens, NDArray[np.bool_]], Floats]
+) -> list[Floats]:
+    """The row that `forward` gives each sequence, with a batch on each core."""
+
+    def run(group: list[int]) -> Floats:
+        lengths = np.array([len(sequences[index]) for index in group])
+        mask = np.arange(lengths.max()) < lengths[:, None]
+        tokens = np.zeros(mask.shape, np.int64)
+        tokens[mask] = np.concatenate([sequences[index] for index in group])
+        return forward(tokens, mask)
+
+    groups = list(_by_length(sequences))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = min(cores or 1, 8)  # more would mostly wait for the interpreter's lock
+    rows: dict[int, Floats] = {}
+    with ThreadPoolExecutor(cores) as pool:
+        # A round at a time, so that a long job holds up neither other callers nor Ctrl-C.
+        for start in range(0, len(groups), 2 * cores):
+            some = groups[start : start + 2 * cores]
+            with one_blas_thread():
+                for group, result in zip(some, pool.map(run, some), strict=True):
+                    rows.update(zip(group, result, strict=True))
+    return [rows[index] for index in range(len(sequences))]
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS threads spin while they wait for each other, which is ruinous on a busy machine."""
+    # The limit is process-wide, so callers take turns to set and restore it.
+    with _RUNNING, _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+@cache
+def _thread_pools() -> Any:
+    return ThreadpoolController()
+
+
+def _by_length(sequences: Sequence[list[int]]) -> Iterator[list[int]]:
+    """Indexes in groups of similar length, to waste little on padding."""
     order = sorted(range(len(sequences)), key=lambda index: -len(sequences[index]))
     start = 0
     while start < len(order):
         width = len(sequences[order[start]])
         candidates = order[start : start + max(1, _TOKENS_PER_BATCH // width)]
         group = [index for index in candidates if len(sequences[index]) >= 0.7 * width]
-        lengths = np.array([len(sequences[index]) for index in group])
-        mask = np.arange(width) < lengths[:, None]
-        tokens = np.zeros(mask.shape, np.int64)
-        tokens[mask] = np.concatenate([sequences[index] for index in group])
-        yield group, tokens, mask
+        yield group
         start += len(group)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,10 @@ from colonyforge.models.weights import Floats
 
 MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 
-_MARKERS = 3  # [CLS] premise [SEP] claim [SEP]
+# In tokens. The model accepts 512 but learned from single sentences: past about 100 it stops
+# finding even a word-for-word match, and gives every claim much the same score.
+_PREMISE_WINDOW = 96
+_CLAIM_WINDOW = 64
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,10 @@ def entails(pairs: Sequence[tuple[str, str]]) -> list[float]:
     """
     if not pairs:
         return []
-    with encoder.LOCK:
+    with encoder.LOADING:
         judge = _load()
     network = judge.network
     opening, closing = network.markers()
-    room = network.config["max_position_embeddings"] - _MARKERS
     premises = network.tokenize([premise for premise, _ in pairs])
     claims = network.tokenize([claim for _, claim in pairs])
 
@@ -45,16 +47,13 @@ def entails(pairs: Sequence[tuple[str, str]]) -> list[float]:
         parts_of_pair.append([])
         if not premise or not claim:
             continue
-        for part in encoder.windows(claim, room // 2, overlap=room // 8):
-            first, size = len(sequences), room - len(part)
-            for window in encoder.windows(premise, size, overlap=size // 4):
+        for part in encoder.windows(claim, _CLAIM_WINDOW, overlap=_CLAIM_WINDOW // 4):
+            first = len(sequences)
+            for window in encoder.windows(premise, _PREMISE_WINDOW, overlap=_PREMISE_WINDOW // 2):
                 sequences.append([opening, *window, closing, *part, closing])
             parts_of_pair[-1].append(slice(first, len(sequences)))
 
-    scores = np.zeros(len(sequences), np.float32)
-    for group, tokens, mask in encoder.batches(sequences):
-        with encoder.LOCK:
-            scores[group] = _probabilities(judge, tokens, mask)
+    scores = np.array(encoder.in_batches(sequences, partial(_probabilities, judge)))
     return [
         min((float(scores[part].max()) for part in parts), default=0.0) for parts in parts_of_pair
     ]
@@ -66,8 +65,9 @@ def _load() -> _Judge:
     table = network.rows("encoder.rel_embeddings", slice(None))
     table = network.normalize("encoder.LayerNorm", table)
     layers = range(network.config["num_hidden_layers"])
-    distances = [(network.project(at, 0, table), network.project(at, 1, table)) for at in layers]
-    return _Judge(network, distances)
+    with encoder.one_blas_thread():
+        both = [(network.project(at, 0, table), network.project(at, 1, table)) for at in layers]
+    return _Judge(network, both)
 
 
 def _probabilities(judge: _Judge, tokens: Tokens, mask: NDArray[np.bool_]) -> Floats:
