@@ -6,20 +6,25 @@ from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from colonyforge.colonies.gate import Gate
 from colonyforge.colonies.settings import ColonyFile
 from colonyforge.contracts import Contract
+from colonyforge.contracts.versions import FIRST
 from colonyforge.errors import ColonyError
 from colonyforge.files import read_source
 from colonyforge.forges.call import Answer, Call, Setting
+from colonyforge.forges.durations import seconds
 from colonyforge.forges.effects import perform_once
 from colonyforge.forges.forge import Forge
 from colonyforge.forges.loading import load_folder
 from colonyforge.forges.perform import perform
 from colonyforge.ledger import Entry, Policy, Record, Taken, encode
 from colonyforge.models.chat import Model, open_model
+
+if TYPE_CHECKING:
+    from colonyforge.colonies.knowledge import Shelf
 
 
 class Models:
@@ -78,7 +83,7 @@ class Colony:
     def configuration(self) -> dict[str, Any]:
         """All that decides how this colony answers, besides its input and its knowledge."""
         forges = {
-            f"{forge.name}@{forge.version}": {
+            f"{forge.name}@{forge.version or FIRST}": {
                 "code": self._code[forge.file],
                 "input": forge.input.digest,
                 "output": forge.output.digest,
@@ -87,6 +92,15 @@ class Colony:
         }
         model = self._models.get(self.file.model).name
         return {"colony": self.name, **self.file.model_dump(), "model": model, "forges": forges}
+
+    @cached_property
+    def shelf(self) -> "Shelf | None":
+        if self.folder is None or not (self.folder / "knowledge").is_dir():
+            return None
+        from colonyforge.colonies.knowledge import Shelf
+
+        refresh = seconds(self.file.culture.knowledge_refresh)
+        return Shelf(self.name, self.folder / "knowledge", refresh)
 
     @cached_property
     def setting(self) -> Setting:
@@ -99,21 +113,22 @@ class Colony:
             culture.max_tokens,
             culture.refusal_threshold,
             Policy(tuple(policy.readers), tuple(policy.roles)) if policy else None,
+            self.shelf,
         )
 
-    async def serve(self, call: Call, params: Any, promised: Contract | None) -> Answer:
+    async def serve(self, call: Call, params: Any) -> Answer:
         """Perform a call that the router has checked."""
         if not self._described:
             await self._describe(call)
         act = perform_once if call.forge.side_effects else perform
         if self.name in call.inside:  # a second place could only be had by waiting for itself
-            return await act(call, params, promised)
+            return await act(call, params)
         if turn := self._gate.enter():
             await self._gate.wait(turn)
         outside = call.inside
         call.inside = outside | self._inside if outside else self._inside
         try:
-            return await act(call, params, promised)
+            return await act(call, params)
         finally:
             call.inside = outside
             self._gate.leave()

@@ -5,9 +5,10 @@ was asked before. So a resumed run finds each finished step whatever the order, 
 can never be handed the result of a different step.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,9 +20,13 @@ from colonyforge.ledger import Entry, Evidence, Kind, Policy, Record, Taken, enc
 
 if TYPE_CHECKING:
     from colonyforge.forges.forge import Forge
+    from colonyforge.forges.knowledge import Shelf
     from colonyforge.models.chat import Model
 
 NO_EVIDENCE: Mapping[str, Evidence] = {}
+
+Promise = Callable[[Any, str], object]
+"""A check of a result, and of what to call it in an error, besides the forge's own."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class Setting:
     max_tokens: int | None = None
     refusal_threshold: float = 0.5
     policy: Policy | None = None
+    shelf: "Shelf | None" = None
 
 
 class Answer(NamedTuple):
@@ -54,6 +60,7 @@ class Call:
     version: str
     valid_until: int
 
+    evidence: Mapping[str, Evidence] = NO_EVIDENCE
     path = ""
     depth = 0
     parent: "Call | None" = None
@@ -62,6 +69,13 @@ class Call:
     inside: frozenset[str] = frozenset()
     """The colonies that callers further up already have a place in."""
     policy: Policy | None = None
+    promises: Sequence[Promise] = ()
+    offered: Mapping[str, Evidence] = NO_EVIDENCE
+    """What the caller holds. The call is given the part that its route asks for."""
+    handed_over = False
+    """The caller gives up authority, and all that it offers goes in a pack."""
+    returns_to = ""
+    """The colony that authority goes back to with the answer."""
     started = False
     notes: Mapping[str, Any] = {}
     """Further entries for the answer's payload."""
@@ -73,19 +87,25 @@ class Call:
     """The record of the call's input, once it has one."""
     _first: Entry | None = None
 
-    def __init__(
-        self,
-        run: Run,
-        params: Any,
-        evidence: Mapping[str, Evidence] = NO_EVIDENCE,
-        parents: tuple[str, ...] = (),
-    ) -> None:
+    def __init__(self, run: Run, params: Any, parents: tuple[str, ...] = ()) -> None:
         self.run = run
         self.params = params
         self.input = msgspec.Raw(encode(params))  # as given, whatever the forge does to `params`
-        self.evidence = evidence
         self.parents = parents
         self.paths: set[str] = set()
+
+    @cached_property
+    def held(self) -> dict[str, Evidence]:
+        """The call's evidence, and what the forge has gathered since."""
+        return dict(self.evidence)
+
+    def hold(self, name: str, record: Record, data: Any) -> None:
+        self.held[name] = Evidence(-1, record, "valid", {"data": data})
+
+    def rewind(self) -> None:
+        """Forget what one colony did with the call, so that another can serve it."""
+        self.paths.clear()
+        self.__dict__.pop("held", None)
 
     def locate(self, *request: Any) -> str:
         """Take the path of the next step that asks for `request`."""
@@ -151,7 +171,7 @@ class Call:
         """A call that took no step is this one record, its input included."""
         run = self.run
         record = self.record("answer", parents)
-        record.version = self.version
+        record.version, record.target_colony = self.version, self.returns_to
         payload = {"data": result, **self.notes}
         if self.first_id:
             payload["input_id"] = self.first_id

@@ -1,7 +1,7 @@
 """`ctx`: everything that a forge can do, each deed recorded as evidence."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sized
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence, Sized
 from typing import Any, TypeVar, overload
 
 from pydantic_core import to_jsonable_python
@@ -10,12 +10,18 @@ from colonyforge.contracts import Contract
 from colonyforge.errors import ColonyError
 from colonyforge.forges import asking
 from colonyforge.forges.call import Call
+from colonyforge.forges.durations import LIFE, EvidenceKind
 from colonyforge.forges.forge import Forge
+from colonyforge.forges.holdings import Holdings
+from colonyforge.forges.knowledge import Knowledge
 from colonyforge.forges.trail import Trail
+from colonyforge.ledger import Entry, Evidence, now
 from colonyforge.models.chat import Model, Question
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+Pack = Sequence[str] | None
 
 MAX_DEPTH = 16
 
@@ -33,6 +39,16 @@ class Context:
     def model(self) -> Model:
         """The colony's model: its `name`, `context` size and `concurrency`."""
         return self._call.setting.model
+
+    @property
+    def evidence(self) -> Holdings:
+        """The data of the evidence that this call holds, by name."""
+        return Holdings(self._call.held)
+
+    @property
+    def knowledge(self) -> Knowledge:
+        """The colony's documents and tables."""
+        return Knowledge(self._trail)
 
     @overload
     async def ask(self, prompt: str, **options: Any) -> str: ...
@@ -72,28 +88,46 @@ class Context:
     @overload
     async def call(self, target: str, /, **params: Any) -> Any: ...
     async def call(self, target: Forge[Any] | str, /, **params: Any) -> Any:
-        """Call a forge for its typed result, or an intent by name for its JSON result."""
-        outer = self._call
-        name = target if isinstance(target, str) else target.name
-        if outer.depth >= MAX_DEPTH:
-            message = (
-                f"'{outer.intent}' calls '{name}' more than {MAX_DEPTH} forges deep. "
-                "Check for forges that call each other without end."
-            )
-            raise ColonyError("forge_failed", message, max_depth=MAX_DEPTH)
-        parents = await self._trail.parents()
-        call = Call(outer.run, plain(params), outer.evidence, tuple(parents))
-        call.parent, call.depth, call.path = outer, outer.depth + 1, outer.locate(name, call.input)
-        call.deadline, call.inside, call.policy = outer.deadline, outer.inside, outer.policy
-        try:
-            answer = await outer.run.dispatch(call, target)
-        except BaseException:
-            outer.paths.discard(call.path)  # to call it again is to retry this same step
-            raise
-        self._trail.advance(answer.record, () if outer.run.resumed else parents)
-        if isinstance(target, str):
-            return answer.result
-        return target.output.typed(answer.result)
+        """Call a forge for its typed result, or `intent` or `intent@v2` for its JSON result."""
+        return await self._dispatch(target, params, None)
+
+    @overload
+    async def escalate(self, target: Forge[R], pack: Pack = None, /, **params: Any) -> R: ...
+    @overload
+    async def escalate(self, target: str, pack: Pack = None, /, **params: Any) -> Any: ...
+    async def escalate(self, target: Forge[Any] | str, pack: Pack = None, /, **params: Any) -> Any:
+        """Hand a decision to another colony, with the evidence named in `pack` or else all of it.
+
+        That colony may read the pack once, and nothing else. Authority returns with its answer.
+        """
+        names = list(self._call.held if pack is None else pack)
+        return await self._dispatch(target, params, self.evidence.select(names))
+
+    async def record(self, name: str, data: Any, kind: EvidenceKind = "user_input") -> str:
+        """Keep a finding as evidence, and hold it under `name`. Returns its id."""
+        trail, call, data = self._trail, self._call, plain(data)
+        parents = await trail.parents()
+        path = call.locate("evidence", name, data, kind)
+        finished = call.run.recorded("evidence", path)
+        if finished and finished.state == "valid":
+            record = finished.record
+        else:
+            until = min(call.valid_until, now() + LIFE[kind])
+            record = call.record("evidence", parents, name=name, valid_until=until)
+            await call.commit(Entry(record, {"data": data, "step": path}))
+        trail.advance(record, record.parents)
+        call.hold(name, record, data)
+        return record.id
+
+    async def classify(self, text: str, examples: Mapping[str, Sequence[str]]) -> str:
+        """The label whose examples `text` is most like. It asks no chat model.
+
+        Raises `intent_unclear` when the confidence is under the colony's refusal threshold.
+        """
+        from colonyforge.models.classifier import rank
+
+        ranked = await asyncio.to_thread(rank, text, examples)
+        return confident(ranked, self._call.setting.refusal_threshold)
 
     async def map(
         self,
@@ -133,6 +167,40 @@ class Context:
         if failures:
             raise failures[0]
         return [results[index] for index in range(len(results))]
+
+    async def _dispatch(
+        self, target: Forge[Any] | str, params: Any, pack: Mapping[str, Evidence] | None
+    ) -> Any:
+        outer = self._call
+        name = target if isinstance(target, str) else target.name
+        if outer.depth >= MAX_DEPTH:
+            message = (
+                f"'{outer.intent}' calls '{name}' more than {MAX_DEPTH} forges deep. "
+                "Check for forges that call each other without end."
+            )
+            raise ColonyError("forge_failed", message, max_depth=MAX_DEPTH)
+        parents = await self._trail.parents()
+        call = Call(outer.run, plain(params), tuple(parents))
+        call.parent, call.depth, call.path = outer, outer.depth + 1, outer.locate(name, call.input)
+        call.deadline, call.inside, call.policy = outer.deadline, outer.inside, outer.policy
+        call.offered, call.handed_over = (outer.held, False) if pack is None else (pack, True)
+        try:
+            answer = await outer.run.dispatch(call, target)
+        except BaseException:
+            outer.paths.discard(call.path)  # to call it again is to retry this same step
+            raise
+        self._trail.advance(answer.record, () if outer.run.resumed else parents)
+        outer.hold(answer.record.name, answer.record, plain(answer.result))
+        return answer.result if isinstance(target, str) else target.output.typed(answer.result)
+
+
+def confident(ranked: Sequence[tuple[str, float]], threshold: float) -> str:
+    """The best label, unless its confidence is under `threshold`."""
+    if ranked and ranked[0][1] >= threshold:
+        return ranked[0][0]
+    candidates = [{"label": label, "confidence": round(score, 3)} for label, score in ranked[:3]]
+    message = "It is not clear what this text asks for. Say more, or name the intent."
+    raise ColonyError("intent_unclear", message, candidates=candidates, threshold=threshold)
 
 
 def plain(value: Any) -> Any:

@@ -10,7 +10,6 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from colonyforge.contracts import Contract
 from colonyforge.errors import ColonyError
 from colonyforge.forges.call import Answer, Call, withdrawn
 from colonyforge.forges.perform import conclude, invoke
@@ -23,14 +22,14 @@ acting: set[asyncio.Task[Answer]] = set()
 """Effects under way. They outlive a caller that gives up, and shutdown waits for them."""
 
 
-async def perform_once(call: Call, params: Any, promised: Contract | None) -> Answer:
+async def perform_once(call: Call, params: Any) -> Answer:
     """As `perform`, for a forge with side effects."""
     call.started = True
     trail = Trail(call)
     await trail.parents()
     locks, key = call.run.ledger.locks, _effect_key(call.run.id, call.path)
     await locks.acquire(key)
-    task = asyncio.create_task(_act(trail, key, params, promised))
+    task = asyncio.create_task(_act(trail, key, params))
     acting.add(task)
 
     def finish(task: asyncio.Task[Answer]) -> None:
@@ -43,7 +42,7 @@ async def perform_once(call: Call, params: Any, promised: Contract | None) -> An
     return await asyncio.shield(task)
 
 
-async def _act(trail: Trail, key: str, params: Any, promised: Contract | None) -> Answer:
+async def _act(trail: Trail, key: str, params: Any) -> Answer:
     call = trail.call
     history = call.run.ledger.under(key)
     call.lookups = [key]
@@ -57,12 +56,12 @@ async def _act(trail: Trail, key: str, params: Any, promised: Contract | None) -
         trail.advance(last.record)
         if last.record.kind == "decision":
             if last.data["happened"]:
-                return await conclude(trail, last.data["result"], promised)
+                return await conclude(trail, last.data["result"])
         elif call.forge.reconcile is None:
             raise unknown(call.intent, call.run.id)
         elif (found := await invoke(trail, params, reconcile=True)) is not None:
             call.notes = {"reconciled": True}
-            return await conclude(trail, found, promised)
+            return await conclude(trail, found)
 
     await _check_free_to_act(call)
     parents = await trail.parents()
@@ -75,13 +74,21 @@ async def _act(trail: Trail, key: str, params: Any, promised: Contract | None) -
     except Taken:  # the lock rules out a rival, so the earlier record has lost its lookup keys
         raise withdrawn("erased", f"The record of '{call.intent}' having acted") from None
     trail.advance(record, parents)
-    return await conclude(trail, await invoke(trail, params), promised)
+    try:
+        value = await invoke(trail, params)
+    except ColonyError as error:
+        if error.details.pop("acted", None) is False:  # the code knows that it changed nothing
+            data = {"happened": False, "result": None, "reason": error.message}
+            await call.commit(Entry(call.record("decision", [record.id]), {"data": data}, [key]))
+        raise
+    return await conclude(trail, value)
 
 
 async def _check_free_to_act(call: Call) -> None:
-    for name, evidence in call.evidence.items():
-        if (evidence.record.valid_until or 2**63) <= now():
-            raise withdrawn("expired", f"The evidence '{name}'", evidence=name)
+    for caller in _callers(call):
+        for name, evidence in caller.evidence.items():
+            if (evidence.record.valid_until or 2**63) <= now():
+                raise withdrawn("expired", f"The evidence '{name}'", evidence=name)
     for effect in await strays(call):
         if effect.record.name == call.intent:
             message = (
@@ -107,7 +114,7 @@ async def strays(call: Call) -> list[Evidence]:
     while effects and time.monotonic() < give_up:
         await asyncio.sleep(0.02)
         effects = [effect for effect in effects if _stray(call, effect)]
-    return [effect for effect in effects if not _called_off(call.run.ledger, effect)]
+    return effects
 
 
 def _stray(call: Call, effect: Evidence) -> bool:
@@ -133,9 +140,12 @@ def _called_off(ledger: Ledger, effect: Evidence) -> bool:
 
 
 def started_in(ledger: Ledger, run_id: str, path: str = "") -> list[Evidence]:
-    """The effects that a run has started at `path` or below it."""
-    effects = ledger.under(_effects_key(run_id))
-    return [effect for effect in effects if f"{effect.payload['step']}/".startswith(f"{path}/")]
+    """The effects at `path` or below it that have happened, or may have."""
+    return [
+        effect
+        for effect in ledger.under(_effects_key(run_id))
+        if f"{effect.payload['step']}/".startswith(f"{path}/") and not _called_off(ledger, effect)
+    ]
 
 
 def unsettled(ledger: Ledger, run_id: str, path: str = "") -> list[Evidence]:

@@ -55,7 +55,8 @@ class Forge(Generic[R]):
     function: Callable[..., Any]
     name: str
     description: str = ""
-    version: str = "v1"
+    version: str = ""
+    """Unless it or router.yaml gives one, a forge is v1."""
     persistent: str = ""
     """Sent with every model call that this forge makes."""
     examples: Sequence[str] = ()
@@ -79,7 +80,7 @@ class Forge(Generic[R]):
     def __post_init__(self) -> None:
         if not re.fullmatch(NAME_PATTERN, self.name):
             raise self._fault("a name is letters, digits, '_', '-' and '.'.")
-        if not Version.parse(self.version):
+        if self.version and not Version.parse(self.version):
             raise self._fault(f"{self.version!r} is not a version. {HINT}")
         if isinstance(self.evidence, str):
             raise self._fault(f"evidence is a list of names: write [{self.evidence!r}].")

@@ -4,19 +4,18 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from colonyforge.contracts import Contract
 from colonyforge.errors import ColonyError, redact
 from colonyforge.forges.call import Answer, Call
 from colonyforge.forges.context import Context
+from colonyforge.forges.forge import Forge
 from colonyforge.forges.trail import Trail
 from colonyforge.ledger import Taken
 
 
-async def perform(call: Call, params: Any, promised: Contract | None) -> Answer:
-    """`promised` is the intent's own output contract, where it has one besides the forge's."""
+async def perform(call: Call, params: Any) -> Answer:
     trail = Trail(call)
     call.started = True
-    return await conclude(trail, await invoke(trail, params), promised)
+    return await conclude(trail, await invoke(trail, params))
 
 
 async def invoke(trail: Trail, params: Any, *, reconcile: bool = False) -> Any:
@@ -31,9 +30,13 @@ async def invoke(trail: Trail, params: Any, *, reconcile: bool = False) -> Any:
         raise _failure(forge.name, forge.file, error) from error
 
 
-async def conclude(trail: Trail, value: Any, promised: Contract | None) -> Answer:
+async def conclude(trail: Trail, value: Any) -> Answer:
     call = trail.call
-    result = checked_result(call, value, promised)
+    what = f"The output of '{call.intent}'"
+    result = call.forge.output.dump(value, what)
+    check_constraints(call.forge, result, what)
+    for promise in call.promises:
+        promise(result, what)
     if call.run.resumed and not trail.tips:
         await call.begin()
     parents = trail.tips or (await call.begin() if call.first_id else call.parents)
@@ -46,13 +49,7 @@ async def conclude(trail: Trail, value: Any, promised: Contract | None) -> Answe
     return Answer(result, entry.record)
 
 
-def checked_result(call: Call, value: Any, promised: Contract | None) -> Any:
-    """The forge's value as JSON, once it has met its contracts and its constraints."""
-    forge = call.forge
-    what = f"The output of '{call.intent}'"
-    result = forge.output.dump(value, what)
-    if promised:
-        promised.load(result, "invalid_output", what)
+def check_constraints(forge: Forge[Any], result: Any, what: str) -> None:
     for statement, holds in forge.constraints.items():
         try:
             met = holds(forge.output.typed(result))
@@ -61,7 +58,6 @@ def checked_result(call: Call, value: Any, promised: Contract | None) -> Any:
         if not met:
             message = f"{what} breaks its constraint: {statement}"
             raise ColonyError("invalid_output", message, constraint=statement)
-    return result
 
 
 def _failure(name: str, file: str, error: BaseException) -> ColonyError:

@@ -20,7 +20,7 @@ _TEXT = Contract({"type": "string"})
 class ForgeFile(BaseModel, extra="forbid"):
     name: str | None = Field(None, pattern=NAME_PATTERN)
     description: str = ""
-    version: str = Field("v1", pattern=PATTERN)
+    version: str = Field("", pattern=PATTERN)
     input: dict[str, Any] | str | None = None
     output: dict[str, Any] | str | None = None
     persistent: str = ""
@@ -49,7 +49,7 @@ def load_yaml_forge(path: Path, root: Path) -> Forge[Any]:
     }
 
     async def answer(ctx: Context, params: dict[str, Any]) -> Any:
-        values = deepcopy(defaults) | params
+        values = {"evidence": dict(ctx.evidence)} | deepcopy(defaults) | params
         returns = str if output.schema == _TEXT.schema else output
         return await ctx.ask(prompt.render(values), returns, persistent=persistent.render(values))
 

@@ -107,6 +107,7 @@ class Router:
         """Check a call against one route, and have that route's colony serve it in time."""
         forge, colony = route.forge, route.colony
         what = f"The input of '{route.intent}'"
+        call.promises = route.promises
         if route.input:
             route.input.load(call.params, "invalid_input", what)
         params = forge.input.load(call.params, "invalid_input", what)
@@ -125,11 +126,11 @@ class Router:
             own = time.monotonic() + route.timeout
             call.deadline = own if call.deadline is None else min(own, call.deadline)
         if call.deadline is None:
-            return await colony.serve(call, params, route.output)
+            return await colony.serve(call, params)
         allowed = call.deadline - time.monotonic()
         try:
             async with asyncio.timeout(allowed):
-                return await colony.serve(call, params, route.output)
+                return await colony.serve(call, params)
         except TimeoutError:
             message = (
                 f"Colony '{colony.name}' did not answer '{route.intent}' within "

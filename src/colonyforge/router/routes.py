@@ -9,6 +9,7 @@ from colonyforge.colonies.colony import Colony
 from colonyforge.contracts import Contract
 from colonyforge.contracts.versions import FIRST, HINT, Version
 from colonyforge.errors import ColonyError
+from colonyforge.forges.call import Promise
 from colonyforge.forges.forge import Forge
 
 _REST_SECONDS = 2.0
@@ -26,6 +27,7 @@ class Route:
     """The intent's own contracts, which hold besides the forge's."""
     output: Contract | None = None
     evidence: Sequence[str] = ()
+    promises: Sequence[Promise] = ()
     timeout: float | None = None
     fallback: list["Route"] = field(default_factory=list)
     resting_until: float = 0.0
