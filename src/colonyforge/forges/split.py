@@ -1,0 +1,180 @@
+"""Cut a text into sentences, and into chunks that fit a model's context.
+
+Everything is returned as offsets into the source, so that whatever is built on a piece can cite it.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+from zlib import crc32
+
+from colonyforge.errors import ColonyError
+from colonyforge.models.tokens import estimate_tokens
+
+HAN = "\u3400-\u9fff\uf900-\ufaff"
+"""The ideographs, for use inside a regular expression's character class."""
+
+_UNSPACED = f"[{HAN}\u3000-\u30ff\uff00-\uffef]"
+_WRAP_IN_CHINESE = re.compile(f"(?<={_UNSPACED}) (?={_UNSPACED})")
+_STOP = re.compile(
+    r"(?P<chinese>[。！？]+[”’」』）》)]*)"
+    r"|(?<![.!?…])(?P<marks>[.!?…]++)(?: ?[”’»)\]]|[\"'_*])*+(?=\s)"
+)
+_NEXT_WORD = re.compile(r"\s*+[\"'“‘(\[_ ]{0,4}(\w*)")
+_LAST_WORD = re.compile(r"[\w.]*$")
+_LIST_ITEM = re.compile(r"\s*(?:[-*•+>]|#+|\d{1,3}[.)])\s")
+_TITLES = re.compile(
+    r"Mr|Mrs|Ms|Messrs|Mme|Mlle|MM|Dr|Prof|Rev|Hon|Gen|Col|Capt|Lt|Sgt|Gov|Sen|Rep|St|Mt"
+    r"|vs|cf|e\.g|i\.e|[A-HJ-Z]|(?:[A-Z]\.)+[A-Z]"
+)
+_BEFORE_NUMBER = re.compile(
+    r"no|nos|fig|vol|ch|pp?|art|sec|approx|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec", re.I
+)
+_COMMON_OPENER = re.compile(r"The|This|That|It|He|She|They|We|But|In")
+_PAUSES = (re.compile(r"[;；,，、]\s*"), re.compile(r"\s+"))
+_WIDEST_WRAP = 160
+
+
+class Span(NamedTuple):
+    """The characters `text[start:end]`."""
+
+    start: int
+    end: int
+
+    def of(self, text: str) -> str:
+        return text[self.start : self.end]
+
+
+def unwrap(text: str) -> str:
+    """The text on one line. A break inside Chinese was never a space, so it leaves none."""
+    return _WRAP_IN_CHINESE.sub("", " ".join(text.split()))
+
+
+def paragraphs(text: str) -> list[Span]:
+    """Paragraphs, headings and list items. The lines of a hard-wrapped paragraph stay together."""
+    lines = [Span(*line.span()) for line in re.finditer(r"[^\n]*\n|[^\n]+", text)]
+    cuts = [
+        line.end
+        for line, following in pairwise(lines)
+        if not _is_wrapped(line.of(text).strip(), following.of(text).rstrip())
+    ]
+    return list(_between(text, [0, *cuts, len(text)]))
+
+
+def sentences(text: str) -> list[Span]:
+    """The sentences in order, each with its closing quotes. Only whitespace lies between them."""
+    found: list[Span] = []
+    for paragraph in paragraphs(text):
+        body = paragraph.of(text)
+        cuts = [paragraph.start + stop.end() for stop in _STOP.finditer(body) if _ends(body, stop)]
+        found += _between(text, [paragraph.start, *cuts, paragraph.end])
+    return found
+
+
+def chunks(text: str, budget: int, size: Callable[[str], int] = estimate_tokens) -> list[Span]:
+    """Consecutive spans that together equal `text`, each of at most `budget` tokens.
+
+    Cuts fall between paragraphs if they can, then between sentences, clauses, words and characters.
+    Which of them is cut depends on the words there and not on the distance from the start, so an
+    edit changes only the chunks near it. `size` is summed over a chunk's sentences.
+    """
+    if not text:
+        return []
+    paragraph_starts = {paragraph.start for paragraph in paragraphs(text)}
+    edges = [0, *(sentence.start for sentence in sentences(text)[1:]), len(text)]
+    pieces: list[Span] = []
+    sizes: list[int] = []
+    for start, end in pairwise(edges):
+        for piece, tokens in _fit(text, Span(start, end), budget, size):
+            pieces.append(piece)
+            sizes.append(tokens)
+    ranks = [rank(piece.of(text)) + (piece.start in paragraph_starts) for piece in pieces]
+    return [Span(pieces[run[0]].start, pieces[run[-1]].end) for run in pack(sizes, ranks, budget)]
+
+
+def rank(content: str) -> float:
+    """A number in [0, 1) that looks random and depends only on `content`."""
+    return crc32(content.encode(errors="replace")) / 2**32
+
+
+def pack(sizes: Sequence[int], ranks: Sequence[float], budget: int) -> list[range]:
+    """Join neighbouring items into runs whose sizes sum to at most `budget`.
+
+    The gap before each item is closed in order of that item's rank, unless the result would be too
+    large. Filling from the left would move every later boundary after an insertion; here a
+    boundary depends only on its surroundings. No two neighbouring runs would fit together.
+    """
+    # Each run is known at its two ends, which is all that closing a gap needs to look at.
+    other_end = list(range(len(sizes)))
+    total = list(sizes)
+    cuts = {0, len(sizes)}
+    for gap in sorted(range(1, len(sizes)), key=ranks.__getitem__):
+        first, last = other_end[gap - 1], other_end[gap]
+        joined = total[first] + total[last]
+        if joined > budget:
+            cuts.add(gap)
+            continue
+        other_end[first], other_end[last] = last, first
+        total[first] = total[last] = joined
+    return [range(start, end) for start, end in pairwise(sorted(cuts))]
+
+
+def _between(text: str, edges: list[int]) -> Iterator[Span]:
+    for start, end in pairwise(edges):
+        piece = text[start:end]
+        if stripped := piece.strip():
+            first = end - len(piece.lstrip())
+            yield Span(first, first + len(stripped))
+
+
+def _is_wrapped(line: str, following: str) -> bool:
+    if not line or not following or line.startswith("#") or _LIST_ITEM.match(following):
+        return False
+    if following.lstrip()[0].islower():
+        return True
+    if following.startswith(("\u3000", "\t")) or line[-1] in "。！？":
+        return False
+    # A line that stops well short of the next one was ended by its author, not by the margin.
+    return max(0.6 * len(following), 16) <= len(line) <= _WIDEST_WRAP
+
+
+def _ends(paragraph: str, stop: re.Match[str]) -> bool:
+    if stop["chinese"]:
+        return not paragraph.startswith(("，", "；"), stop.end())
+    following = _NEXT_WORD.match(paragraph, stop.end())
+    after = following[1] if following else ""
+    if after[:1].islower():
+        return False
+    if stop[0] != ".":
+        return True
+    preceding = _LAST_WORD.search(paragraph, max(0, stop.start() - 12), stop.start())
+    before = preceding[0] if preceding else ""
+    if _TITLES.fullmatch(before):
+        return bool(_COMMON_OPENER.fullmatch(after))
+    if before.isdigit() and len(before) == stop.start():  # the number of a list item
+        return False
+    return not (after[:1].isdigit() and _BEFORE_NUMBER.fullmatch(before))
+
+
+def _fit(
+    text: str, span: Span, budget: int, size: Callable[[str], int], level: int = 0
+) -> Iterator[tuple[Span, int]]:
+    """The span with its size or, if that is over budget, its parts at ever weaker pauses."""
+    tokens = size(span.of(text))
+    if tokens <= budget:
+        yield span, tokens
+        return
+    length = span.end - span.start
+    if length == 1:
+        raise ColonyError(
+            "invalid_input", f"A budget of {budget} tokens cannot hold one character. Raise it."
+        )
+    if level < len(_PAUSES):
+        cuts = [pause.end() for pause in _PAUSES[level].finditer(text, *span)]
+    else:
+        step = max(1, length * budget // (4 * tokens))
+        cuts = list(range(span.start + step, span.end, step))
+    for start, end in pairwise([span.start, *cuts, span.end]):
+        if start < end:
+            yield from _fit(text, Span(start, end), budget, size, level + 1)

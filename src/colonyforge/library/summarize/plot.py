@@ -1,0 +1,85 @@
+"""Weigh sentences by their meaning, with an embedding model.
+
+Being central to a text favours scenery and small talk, of which there is a lot. What makes a plot
+is rare, but of a few known kinds, so sentences are compared with those instead.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from colonyforge.library.summarize.extract import Extractor
+from colonyforge.library.summarize.salience import HEADING
+from colonyforge.library.words import terms
+from colonyforge.models.embeddings import ENGLISH, MULTILINGUAL, embed
+
+Floats = NDArray[np.float32]
+
+_MOST_EMBEDDED = 1500  # sentences; about ten seconds
+_STRETCHES = 30
+_EVENTS = (
+    "{} was poor and had lost everything.",
+    "{} longed for one thing and put every hope in it.",
+    "{} decided to leave, and set out on a journey.",
+    "{} was forbidden to do it.",
+    "{} refused to do what was demanded.",
+    "{} was persuaded, and gave in.",
+    "{} committed a crime and stole the money.",
+    "{} was accused, caught and punished.",
+    "{} was deceived and betrayed by friends.",
+    "{} was shamed and cast out.",
+    "{} was attacked and badly hurt.",
+    "{} was in danger when disaster struck.",
+    "{} came to their help and saved them.",
+    "{} discovered the truth and confessed the secret.",
+    "{} turned out to be someone they knew.",
+    "{} fell in love and married.",
+    "{} had a child.",
+    "{} won, and was rewarded.",
+    "{} disappeared and was never seen again.",
+    "{} died.",
+)
+
+
+class Plot:
+    """Scores in standard deviations, for all sentences or, in a long text, the likeliest ones."""
+
+    def __init__(self, extractor: Extractor) -> None:
+        source, salience = extractor.source, extractor.salience
+        self._model = ENGLISH if source.english else MULTILINGUAL
+        self.indexes = _likeliest(salience)
+        texts = [source.sentences[index].text for index in self.indexes]
+        self._vectors = embed(texts, self._model)
+        self._vectors -= self._vectors.mean(axis=0)
+        # "The door opened" is near to many things only because it says so little.
+        self._substance = np.array([min(1, (len(terms(text)) + 1) / 7) for text in texts])
+        either = [[event.format(who) for event in _EVENTS] for who in ("He", "She")]
+        events = sum(embed(phrasing, self._model) for phrasing in either) / 2
+        stakes = _standard((self._vectors @ np.transpose(events)).max(axis=1) * self._substance)
+        self._scores = stakes + _standard([salience[index] for index in self.indexes])
+
+    def follow(self, retelling: str, among: Iterable[int]) -> None:
+        """Raise the sentences that are nearest to a retelling of the part that holds them."""
+        rows = np.isin(self.indexes, list(among))
+        nearness = self._vectors[rows] @ embed([retelling], self._model)[0]
+        self._scores[rows] += 0.6 * np.maximum(0, _standard(nearness * self._substance[rows]))
+
+    def weights(self) -> dict[int, float]:
+        return dict(zip(self.indexes, np.exp(0.5 * self._scores).tolist(), strict=True))
+
+
+def _likeliest(salience: dict[int, float]) -> list[int]:
+    indexes = [index for index, weight in salience.items() if weight > HEADING] or list(salience)
+    if len(indexes) <= _MOST_EMBEDDED:
+        return indexes
+    kept = set(indexes[-3:])
+    for stretch in np.array_split(indexes, _STRETCHES):
+        ranked = sorted(stretch.tolist(), key=salience.__getitem__, reverse=True)
+        kept.update(ranked[: _MOST_EMBEDDED // _STRETCHES])
+    return sorted(kept)
+
+
+def _standard(values: Sequence[float] | Floats) -> Floats:
+    array = np.asarray(values, np.float32)
+    return np.asarray((array - array.mean()) / (array.std() + 1e-6), np.float32)

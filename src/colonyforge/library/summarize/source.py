@@ -1,0 +1,139 @@
+"""The text as sentences, each knowing which of its words are inside quotation marks."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from colonyforge.forges.split import Span, chunks, paragraphs, sentences, unwrap
+from colonyforge.library.words import is_chinese, is_english
+
+_CLOSERS = {"“": "”", "‘": "’", "「": "」", "『": "』", "«": "»", '"': '"', "'": "'"}
+_MARK = re.compile("[“”‘’「」『』«»\"']")
+_LAST_MARK = re.compile(r"[.!?…:。！？：]\W*$")
+_LABEL = re.compile(r"[\d〇一二三四五六七八九十年月日。]+|(?:CHAPTER|Chapter) \w+\.")
+_LONGEST_WORD = 20  # characters; so that a line with no spaces is not one word
+_LONGEST_SENTENCE = 1200  # characters; beyond this the text simply has no full stops
+
+
+@dataclass(frozen=True)
+class Sentence:
+    span: Span
+    text: str
+    paragraph: int
+    narration: str
+    """The words outside quotation marks."""
+    open_before: str
+    """The quotation marks that are open where it starts, outermost first."""
+    open_after: str
+    outside_tale: bool
+    """Most of the text is one character's tale, and this is not part of it: another "I" speaks."""
+
+    @property
+    def closing_marks(self) -> str:
+        return "".join(_CLOSERS[mark] for mark in reversed(self.open_after))
+
+
+class Source:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.chinese = is_chinese(text)
+        self.english = is_english(text)
+        self.space = "" if self.chinese else " "
+        self.unit = "characters" if self.chinese else "words"
+        self.sentences = list(_read(text))
+
+    def length(self, text: str) -> int:
+        """Length in the unit of the limit."""
+        if self.chinese:
+            return len(text)
+        return max(len(text.split()), len(text) // _LONGEST_WORD)
+
+    def cut(self, text: str, limit: int) -> str:
+        """As much of the text's start as fits the limit, with an ellipsis."""
+        if self.chinese:
+            return text[: limit - 1] + "…"
+        return " ".join(text[: limit * _LONGEST_WORD].split()[:limit]).rstrip(",;:") + "…"
+
+    def is_heading(self, sentence: Sentence) -> bool:
+        """Also true of a byline, or of the date under a story."""
+        if self.length(sentence.text) > 12:
+            return False
+        return not _LAST_MARK.search(sentence.text) or bool(_LABEL.fullmatch(sentence.text))
+
+    def within(self, span: Span) -> range:
+        """The indexes of the sentences that overlap the span; if none does, of the nearest one."""
+        first = bisect_right(self.sentences, span.start, key=lambda one: one.span.end)
+        first = min(first, len(self.sentences) - 1)
+        after = bisect_left(self.sentences, span.end, key=lambda one: one.span.start)
+        return range(first, max(after, first + 1))
+
+
+def _read(text: str) -> Iterator[Sentence]:
+    blocks = paragraphs(text)
+    tale = _tale(text, blocks)
+    for number, block in enumerate(blocks):
+        if number in tale:
+            closes = number + 1 not in tale and text[block.end - 1] == _CLOSERS[text[block.start]]
+            block = Span(block.start + 1, block.end - closes)
+        still_open = ""
+        for span in _short_sentences(text, block):
+            words = unwrap(span.of(text))
+            narration, after = _scan(words, still_open)
+            outside = bool(tale) and number not in tale
+            if words:
+                yield Sentence(span, words, number, narration, still_open, after, outside)
+            still_open = after
+
+
+def _short_sentences(text: str, block: Span) -> Iterator[Span]:
+    for start, end in sentences(block.of(text)):
+        start, end = block.start + start, block.start + end
+        if end - start <= _LONGEST_SENTENCE:
+            yield Span(start, end)
+        else:
+            parts = chunks(text[start:end], _LONGEST_SENTENCE // 4, len)
+            yield from (Span(start + part.start, start + part.end) for part in parts)
+
+
+def _tale(text: str, blocks: list[Span]) -> set[int]:
+    """The paragraphs of a story within the story, if that is most of the text.
+
+    Print opens a quotation on each of them and closes only the last. They read as narration.
+    """
+    quoted = {number for number, block in enumerate(blocks) if text[block.start] in '“"'}
+    unclosed = {
+        number
+        for number in quoted
+        if number + 1 in quoted and _scan(blocks[number].of(text), "")[1]
+    }
+    if 2 * sum(blocks[number].end - blocks[number].start for number in unclosed) < len(text):
+        return set()
+    return unclosed | {number + 1 for number in unclosed}
+
+
+def _scan(text: str, still_open: str) -> tuple[str, str]:
+    """The words outside quotation marks, and the marks left open at the end."""
+    narration = []
+    position = 0
+    for found in _MARK.finditer(text):
+        mark = found[0]
+        before, after = text[found.start() - 1 : found.start()], text[found.end() :][:1]
+        if still_open and mark == _CLOSERS[still_open[-1]]:
+            if mark not in "’'" or not _is_apostrophe(before, after):
+                still_open = still_open[:-1]
+                position = found.end()
+        elif mark == "”" and "“" in still_open:  # an inner quotation was never closed
+            still_open = still_open[: still_open.rindex("“")]
+            position = found.end()
+        elif mark in _CLOSERS and not (mark in "'\"" and _is_apostrophe(before, "")):
+            if not still_open:
+                narration.append(text[position : found.start()])
+            still_open += mark
+    if not still_open:
+        narration.append(text[position:])
+    return " ".join(narration).strip(), still_open
+
+
+def _is_apostrophe(before: str, after: str) -> bool:
+    return any(side.isalnum() and side < "\u3000" for side in (before, after))

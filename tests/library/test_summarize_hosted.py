@@ -1,0 +1,216 @@
+import json
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+from colonyforge import ColonyError, Runtime
+from colonyforge.library.summarize import Summary
+from colonyforge.testing import Scripted, ScriptedModel
+
+STORY = (Path(__file__).parents[2] / "examples" / "story.txt").read_text(encoding="utf-8")
+
+
+async def summarize(home, model, text, key=None, **params):
+    async with Runtime.open(model=model, home=home) as runtime:
+        outcome = await runtime.execute("summarize", {"text": text, **params}, key=key)
+    return Summary(**outcome.result)
+
+
+def numbered(request):
+    return re.findall(r"^\[(\d+)\] (.*)", request["messages"][-1]["content"], re.M)
+
+
+def model_that(write, rejects=(), **options):
+    """Writes with `write(lines)`, and as judge approves all claims but those in `rejects`."""
+
+    def reply(request):
+        if lines := numbered(request):
+            written = write([(int(number), line) for number, line in lines])
+            if isinstance(written, Scripted):
+                return written
+            return {"sentences": [{"text": text, "sources": cited} for text, cited in written]}
+        claims = map(json.loads, request["messages"][-1]["content"].splitlines())
+        rulings = [{"id": one["id"], "supported": one["claim"] not in rejects} for one in claims]
+        return {"verdicts": rulings}
+
+    return ScriptedModel(reply, **options)
+
+
+def says(*pairs):
+    """Each sentence cites the lines that hold its phrase."""
+    return lambda lines: [
+        (text, [number for number, line in lines if phrase in line]) for text, phrase in pairs
+    ]
+
+
+def first_and_last(lines):
+    return [(line, [number]) for number, line in (lines[0], lines[-1])]
+
+
+def cited(summary, text, sentence):
+    return " ".join(text[c.start : c.end] for c in summary.citations if c.sentence == sentence)
+
+
+def diary(days):
+    rng = random.Random(0)
+    things = ["barley", "copper", "timber", "wool", "salt", "lamps", "rope", "honey"]
+
+    def entry(day):
+        return " ".join(
+            f"On day {day} the barge took {rng.randint(2, 900)} loads of {rng.choice(things)}."
+            for _ in range(4)
+        )
+
+    return [entry(day) for day in range(days)]
+
+
+RAN = ("Marta Quill ran a ferry for 31 years.", "thirty-one")
+KEPT = ("The council decided to keep the ferry.", "voted")
+
+
+async def test_a_short_text_takes_one_call_to_write_and_one_to_check(tmp_path):
+    with model_that(says(RAN, KEPT)) as model:
+        summary = await summarize(tmp_path, model, STORY)
+    assert summary.summary == f"{RAN[0]} {KEPT[0]}"
+    assert "thirty-one years" in cited(summary, STORY, 0)
+    assert "voted to keep" in cited(summary, STORY, 1)
+    assert (summary.coverage, len(model.requests)) == (1, 2)
+    printed = summary.render({"text": STORY})
+    assert "31 years. [1] The council" in printed
+    assert "[1] line 3: Marta Quill had run" in printed
+    assert "read 100%" in printed
+
+
+@pytest.mark.parametrize(
+    "lie",
+    [
+        "The flood drowned 14 people on the bridge.",
+        "The flood swept Captain Reyes off the bridge.",
+        "The bridge survived the flood.",
+    ],
+)
+async def test_a_false_sentence_gives_way_to_the_sources_words(tmp_path, lie):
+    rejects = ["The bridge survived the flood."]
+    with model_that(says(RAN, (lie, "tore away"), KEPT), rejects) as model:
+        summary = await summarize(tmp_path, model, STORY)
+    assert summary.sentences == [RAN[0], cited(summary, STORY, 1), KEPT[0]]
+    assert "the flood tore away" in summary.sentences[1]
+
+
+async def test_a_pronoun_does_not_outlive_the_sentence_that_explains_it(tmp_path):
+    lie = ("Helen sailed 9 boats to the hospital.", "gave birth")
+    with model_that(says(RAN, lie, ("She had a daughter.", "gave birth"))) as model:
+        summary = await summarize(tmp_path, model, STORY)
+    assert "She had a daughter." not in summary.sentences
+    assert "Helen gave birth" in summary.summary
+
+
+async def test_a_name_is_supported_by_the_sentence_that_a_pronoun_points_to(tmp_path):
+    claim = "Old Marta lived alone in a toll house."
+    with model_that(says((claim, "lived alone"))) as model:
+        summary = await summarize(tmp_path, model, STORY)
+    assert summary.summary == claim
+    assert cited(summary, STORY, 0).startswith("Marta Quill")
+
+
+async def test_useless_citations_are_found_again_from_the_words(tmp_path):
+    with model_that(lambda lines: [(KEPT[0], [0, 999])]) as model:
+        summary = await summarize(tmp_path, model, STORY)
+    assert summary.summary == KEPT[0]
+    assert "voted to keep" in cited(summary, STORY, 0)
+
+
+@pytest.mark.parametrize("reply", [[], [("Lorem ipsum.", [1])], [("渡船保住了。", [1])]])
+async def test_a_useless_draft_degrades_to_true_sentences(tmp_path, reply):
+    with model_that(lambda lines: reply) as model:
+        summary = await summarize(tmp_path, model, STORY, limit=80)
+    assert 30 < len(summary.summary.split()) <= 80
+    assert all(sentence in STORY for sentence in summary.sentences)
+
+
+@pytest.mark.parametrize("limit", [1, 9, 16, 60])
+async def test_the_limit_holds_when_the_model_ignores_it(tmp_path, limit):
+    with model_that(lambda lines: [(line, [number]) for number, line in lines]) as model:
+        summary = await summarize(tmp_path, model, STORY, limit=limit)
+    assert 0 < len(summary.summary.split()) <= limit
+    assert limit == 1 or all(sentence in STORY for sentence in summary.sentences)
+
+
+async def test_chinese_is_limited_in_characters(tmp_path):
+    text = (
+        "老周在渡口撑了三十年船。新桥修好以后，没有人再坐船。后来洪水冲垮了新桥。老周救了全村的人。"
+    )
+    draft = says(
+        ("老周撑船三十年。", "三十"), ("洪水冲垮新桥。", "洪水"), ("老周救了全村。", "全村")
+    )
+    with model_that(draft) as model:
+        summary = await summarize(tmp_path, model, text, limit=20)
+    assert summary.summary == "老周撑船三十年。老周救了全村。"
+    assert "18 characters" in model.requests[0]["messages"][0]["content"]
+
+
+async def test_a_long_text_is_read_whole_in_few_calls_and_an_edit_redoes_fewer(tmp_path):
+    entries = diary(1500)
+    text = "\n\n".join(entries)
+    with model_that(first_and_last, context=2000) as model:
+        summary = await summarize(tmp_path, model, text)
+        first_run = [[line for _, line in numbered(request)] for request in model.requests]
+        entries[700] += " The cook went ashore."
+        await summarize(tmp_path, model, "\n\n".join(entries))
+    reading = [lines for lines in first_run if lines and " ".join(lines) in " ".join(text.split())]
+    assert sum(map(len, reading)) == 4 * 1500
+    assert len(reading) > 200
+    assert len(first_run) <= 1.25 * len(reading)
+    assert 1 <= len(model.requests) - len(first_run) <= 0.03 * len(first_run)
+    assert "day 0 " in cited(summary, text, 0)
+    assert "day 1499 " in cited(summary, text, 1)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        Scripted('{"sentences": [', finish_reason="length"),
+        Scripted("This model's maximum context length is 512 tokens.", status=400),
+    ],
+    ids=["cut off", "overflow"],
+)
+async def test_too_much_at_once_is_retried_on_less(tmp_path, fault):
+    with model_that(lambda lines: fault if len(lines) > 15 else first_and_last(lines)) as model:
+        summary = await summarize(tmp_path, model, STORY)
+    assert summary.summary.endswith("allowed to ring the bell.")
+
+
+async def test_a_failing_chunk_is_named_and_the_run_resumes_from_it(tmp_path):
+    text = "\n\n".join(diary(60))
+    broken = ["day 33 "]
+
+    def write(lines):
+        if any(phrase in line for phrase in broken for _, line in lines):
+            return Scripted("No.", finish_reason="content_filter")
+        return first_and_last(lines)
+
+    with model_that(write, context=2000) as model:
+        with pytest.raises(ColonyError, match="Cannot summarise characters") as caught:
+            await summarize(tmp_path, model, text, key="diary")
+        before = len(model.requests)
+        broken.clear()
+        await summarize(tmp_path, model, text, key="diary")
+    assert caught.value.code == "model_refused"
+    assert "day 33 " in text[caught.value.details["start"] : caught.value.details["end"]]
+    assert len(model.requests) - before <= 3 < before
+
+
+@pytest.mark.parametrize("text", ["Marta rang the bell.", "ok", "x" * 50_000, "字" * 9000])
+async def test_fragments_and_unbroken_lines_are_summarised(tmp_path, text):
+    with model_that(lambda lines: [(lines[0][1][:20], [1])], context=4000) as model:
+        summary = await summarize(tmp_path, model, text)
+    assert summary.summary[:2] == text[:2]
+    assert all(0 <= one.start < one.end <= len(text) for one in summary.citations)
+
+
+async def test_blank_text_is_an_error(tmp_path):
+    with ScriptedModel([]) as model, pytest.raises(ColonyError, match="no words") as caught:
+        await summarize(tmp_path, model, " \n\n ")
+    assert caught.value.code == "invalid_input"
