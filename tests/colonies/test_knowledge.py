@@ -80,6 +80,7 @@ async def test_a_question_finds_its_passage(shelf, ledger, query, file, line):
         "I paid 199 two times",
         "status of lost order ORD-9999",
         "order status",
+        "parcel arrival time",
         "我的订单被重复扣款了",
         "的",
     ],

@@ -2,18 +2,20 @@
 
 import math
 import sqlite3
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import count
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import combinations, count
 
 import msgspec
 
 from colonyforge.colonies.knowledge.pieces import Piece
-from colonyforge.colonies.knowledge.terms import form, identifiers, is_code, terms, units
+from colonyforge.colonies.knowledge.terms import Unit, form, identifiers, is_code, terms, units
 
 # A piece that holds this many of the query's words must hold this share of its weight.
-_ENOUGH = ((2, 0.45), (3, 0.35), (5, 0.25))
+_ENOUGH = ((2, 0.48), (3, 0.4), (5, 0.25))
 _ENOUGH_IN_TOPIC = 0.4
+_NEAR_WORDS = 5
+_COLUMNS = ("body", "topic", "labels")
 
 
 class Index:
@@ -86,15 +88,16 @@ class Index:
         codes = {terms(key) for key in asked if is_code(key)}
         weights: dict[int, float] = defaultdict(float)
         sizes: dict[int, float] = defaultdict(float)
-        about: Counter[int] = Counter()
+        about: set[int] = set()
         stated: set[int] = set()
         coded: set[int] = set()
         total = words = 0.0
         matches = []
+        present = []
         for unit in units(query):
             # A term holds only letters, digits and spaces, so quoted it cannot be query syntax.
             match = " OR ".join(f'"{term}"' for term in unit.terms)
-            body, topic, labels = self._holders(match)
+            body, topic, labels = (self._holders(column, match) for column in _COLUMNS)
             holders = body | topic | labels
             # Rare words say more. One that is nowhere weighs like the rarest.
             weight = unit.size * math.log(2 + len(self._pieces) / max(1, len(holders)))
@@ -102,31 +105,49 @@ class Index:
             for number in holders:
                 weights[number] += weight
                 sizes[number] += unit.size
-            about.update(topic)
+            about |= topic
             stated |= body
             coded |= body if unit.terms[0] in codes else set()
-            matches += [match] if holders else []
+            if holders:
+                matches.append(match)
+                present.append(unit)
 
+        together = self._together(present)
         shares = {}
         for number, weight in weights.items():
             share, size = weight / total, sizes[number]
             is_row = self._pieces[number][1].row is not None
             if is_row and number not in stated:  # every row has its table's name and columns
                 continue
+            # Two words far apart in a passage are a coincidence.
+            tied = is_row or number in about or number in together
+            if 2 <= size < min(3, words) and not tied:
+                continue
             if (
                 size == words
                 or number in coded
                 or any(size >= least and share >= enough for least, enough in _ENOUGH)
-                or (about[number] and not is_row and size >= 1 and share >= _ENOUGH_IN_TOPIC)
+                or (number in about and not is_row and size >= 1 and share >= _ENOUGH_IN_TOPIC)
             ):
                 shares[number] = share
         return shares, matches
 
-    def _holders(self, match: str) -> Iterator[set[int]]:
-        for column in ("body", "topic", "labels"):
-            query = "SELECT json_group_array(rowid) FROM pieces WHERE pieces MATCH ?"
-            [found] = self._db.execute(query, (f"{column} : ({match})",)).fetchone()
-            yield set(msgspec.json.decode(found))
+    def _together(self, present: list[Unit]) -> set[int]:
+        """The pieces in which two of a short query's terms are close to each other."""
+        every = list(dict.fromkeys(term for unit in present for term in unit.terms))
+        if not 2 <= len(every) <= 16:
+            return set()
+        # Chinese is indexed as about two terms for each character.
+        groups = (
+            f'NEAR("{one}" "{other}", {_NEAR_WORDS * (1 if (one + other).isascii() else 4)})'
+            for one, other in combinations(every, 2)
+        )
+        return self._holders("body", " OR ".join(groups))
+
+    def _holders(self, column: str, match: str) -> set[int]:
+        query = "SELECT json_group_array(rowid) FROM pieces WHERE pieces MATCH ?"
+        [found] = self._db.execute(query, (f"{column} : ({match})",)).fetchone()
+        return set(msgspec.json.decode(found))
 
     def _bm25(self, matches: list[str], numbers: list[int]) -> dict[int, float]:
         # The plus keeps SQLite from running the full-text query again for each number.

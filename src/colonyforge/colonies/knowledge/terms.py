@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import zip_longest
 from typing import NamedTuple
 
 from colonyforge.forges.split import HAN, unwrap
@@ -45,12 +46,16 @@ class Unit(NamedTuple):
 
 
 def terms(text: str) -> str:
-    """Words, Chinese characters and their pairs, with a space between them."""
+    """Words, Chinese characters and their pairs, in the order of the text and spaced apart."""
+
+    def spaced(run: re.Match[str]) -> str:
+        pairs = zip_longest(run[0], _pairs(run[0]), fillvalue="")
+        return "".join(f" {character} {pair} " for character, pair in pairs)
+
     text = _fold(text)
-    found = _WORD.findall(text)
-    for run in [] if text.isascii() else _RUN.findall(unwrap(text)):
-        found += [*run, *_pairs(run)]
-    return " ".join(found)
+    if not text.isascii():
+        text = _RUN.sub(spaced, unwrap(text))
+    return " ".join(re.findall(r"[^\W_]+", text))
 
 
 def units(query: str) -> list[Unit]:
