@@ -1,14 +1,22 @@
+import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
-from contextlib import ExitStack
+import time
+import urllib.error
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
 from colonyforge import Runtime
 from colonyforge.ledger import Ledger
+from colonyforge.router.tokens import Tokens
+from colonyforge.runtime import wait_for
 from colonyforge.testing import ScriptedModel
 
 
@@ -81,3 +89,88 @@ def colony():
         return done
 
     return colony
+
+
+class Served:
+    """A real `colony serve`, and a plain HTTP client for it."""
+
+    def __init__(self, args, env):
+        self.env = os.environ | env
+        self.home = Path(self.env["COLONY_HOME"])
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "colonyforge", "serve", "--port", "0", *map(str, args)],
+            env=self.env,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.greeting = self.process.stdout.readline()
+        self.url = re.search(r"http://\S+", self.greeting)[0]
+        self._tokens = {}
+
+    def token(self, who="caller"):
+        """The token of `role` or `name:role`."""
+        if who not in self._tokens:
+            name, role = who.split(":")[0], who.split(":")[-1]
+            with closing(Ledger(self.home)) as ledger:
+                self._tokens[who] = wait_for(Tokens(ledger).create(name, role, by="local"))
+        return self._tokens[who]
+
+    def send(self, method, path, body=None, who="caller", **headers):
+        """The status and the JSON, or else the text, of the answer. Its headers are kept."""
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        if who:
+            headers["Authorization"] = f"Bearer {self.token(who)}"
+        content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        request = urllib.request.Request(self.url + path, content, headers, method=method)
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            response = direct.open(request, timeout=120)
+        except urllib.error.HTTPError as refusal:
+            response = refusal
+        with response:
+            self.headers, text = response.headers, response.read().decode()
+        is_json = "json" in response.headers.get("Content-Type", "")
+        return response.status, json.loads(text) if is_json else text
+
+    def execute(self, intent, input=None, who="caller", key=None, **more):
+        headers = {"Idempotency_Key": key} if key else {}
+        body = {"intent": intent, "input": input or {}, **more}
+        return self.send("POST", "/v1/execute", body, who, **headers)
+
+    def stop(self):
+        self.process.terminate()
+        self.process.communicate(timeout=60)
+
+
+@pytest.fixture
+def serve():
+    """Starts servers on free loopback ports, and stops them after the test."""
+    with ExitStack() as stack:
+
+        def serve(*args, **env):
+            served = Served(args, {name: str(value) for name, value in env.items()})
+            stack.callback(lambda: served.process.returncode is None and served.stop())
+            return served
+
+        yield serve
+
+
+@pytest.fixture
+def background():
+    """Calls a function on a thread, and gives its future."""
+    with ThreadPoolExecutor(32) as threads:
+        yield threads.submit
+
+
+@pytest.fixture
+def eventually():
+    """Waits for a condition, and returns what made it true."""
+
+    def eventually(condition, seconds=60):
+        give_up = time.monotonic() + seconds
+        while not (found := condition()):
+            assert time.monotonic() < give_up, "it never came true"
+            time.sleep(0.03)
+        return found
+
+    return eventually

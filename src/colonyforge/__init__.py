@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from colonyforge.api.client import Client as Client
     from colonyforge.contracts import Contract as Contract
     from colonyforge.errors import ColonyError as ColonyError
     from colonyforge.files import Document as Document
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that a command loads only what it needs.
 _HOMES = {
+    "Client": "api.client",
     "ColonyError": "errors",
     "Context": "forges.context",
     "Contract": "contracts",

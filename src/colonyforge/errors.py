@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 Code = Literal[
     "invalid_input",
@@ -51,6 +51,16 @@ class ColonyError(Exception):
         """The error as `--json` prints it and HTTP sends it."""
         error = {"code": self.code, "message": self.message, "details": self.details}
         return {"status": "error", "error": error}
+
+    @staticmethod
+    def from_envelope(envelope: dict[str, Any]) -> "ColonyError | None":
+        """The error that another process sent, or None if that is not what this is."""
+        match envelope:
+            case {"status": "error", "error": {"code": code, **rest}} if code in get_args(Code):
+                details = rest.get("details")
+                message = str(rest.get("message", code))[:2000]
+                return ColonyError(code, message, **(details if isinstance(details, dict) else {}))
+        return None
 
 
 def nearest(word: str, known: Iterable[str]) -> str:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import datetime
 from functools import cache, cached_property, partial
 from importlib import import_module
 from pathlib import Path
@@ -15,6 +16,7 @@ from colonyforge.colonies.colony import Models
 from colonyforge.errors import ColonyError
 from colonyforge.forges import effects
 from colonyforge.forges.context import plain
+from colonyforge.forges.durations import EvidenceKind
 from colonyforge.forges.forge import Forge
 from colonyforge.forges.loading import load_target, names_file
 from colonyforge.forges.run import Progress
@@ -22,9 +24,13 @@ from colonyforge.ledger import Ledger
 from colonyforge.models.chat import Model
 from colonyforge.router.access import LOCAL
 from colonyforge.router.envelope import Outcome, Request
+from colonyforge.router.facts import record_fact
+from colonyforge.router.placement import Placement
 from colonyforge.router.project import Project
 from colonyforge.router.router import Router
 from colonyforge.router.runs import Runs
+from colonyforge.router.tokens import Tokens
+from colonyforge.router.understanding import understand
 from colonyforge.state import find_project, is_project, state_folder
 
 T = TypeVar("T")
@@ -33,11 +39,20 @@ SHUTDOWN_SECONDS = 30
 
 
 class Runtime:
-    """A project with its ledger and models. Use it in `async with`."""
+    """A project with its ledger and models. Use it in `async with`. Parts open on first use."""
 
-    def __init__(self, project: Project, home: Path) -> None:
-        self.project = project
-        self.home = home
+    def __init__(
+        self,
+        root: Path | None,
+        model: str | Model | None = None,
+        forges: Sequence[Forge[Any]] = (),
+        home: str | Path | None = None,
+    ) -> None:
+        self.root = root
+        self.home = Path(home).absolute() if home else state_folder(root)
+        self.models = Models(model)
+        self.placement = Placement(self.models.pool)
+        self._forges = forges
 
     @classmethod
     def open(
@@ -53,23 +68,31 @@ class Runtime:
         `model` outranks each colony's own. `forges` become intents beside the project's. `home`
         is the state folder, in place of COLONY_HOME or the project's `.colony`.
         """
-        root = find_project(Path.cwd()) if folder is None else Path(folder)
+        root = find_project(Path.cwd()) if folder is None else Path(folder).absolute()
         if root and not root.is_dir():
-            message = f"{root} is not a folder. Check the path, or start one with `colony init`."
+            message = f"{folder} is not a folder. Check the path, or start one with `colony init`."
             raise ColonyError("invalid_project", message)
-        if root and is_project(root) and str(root.resolve()) not in sys.path:
-            sys.path.append(str(root.resolve()))  # for modules that its colonies share
-        project = Project(root, Models(model), _built_ins(), forges)
-        return cls(project, Path(home).absolute() if home else state_folder(root))
+        runtime = cls(root, model, forges, home)
+        _ = runtime.project  # a broken project is refused now
+        return runtime
+
+    @cached_property
+    def project(self) -> Project:
+        if self.root and is_project(self.root) and str(self.root) not in sys.path:
+            sys.path.append(str(self.root))  # for modules that its colonies share
+        return Project(self.root, self.models, _built_ins(), self._forges)
 
     @cached_property
     def ledger(self) -> Ledger:
-        """Opened on first use."""
         return Ledger(self.home)
 
     @cached_property
     def router(self) -> Router:
-        return Router(self.project, self.ledger)
+        return Router(self.project, self.ledger, self.placement)
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        return Tokens(self.ledger)
 
     @property
     def runs(self) -> Runs:
@@ -99,13 +122,35 @@ class Runtime:
         )
         return await self.router.execute(request)
 
+    async def understand(self, text: str, **options: Any) -> Outcome:
+        """Run whichever intent `text` asks for, or raise `intent_unclear`. Options as `execute`."""
+        return await understand(self.router, text, Request("", None, **options))
+
+    async def record(
+        self,
+        name: str,
+        data: Any,
+        *,
+        kind: EvidenceKind = "user_input",
+        valid_until: datetime | None = None,
+        subject: str | None = None,
+    ) -> str:
+        """Record a fact as evidence, to pass to `execute` under `name`. Returns its id."""
+        options: Any = {"kind": kind, "valid_until": valid_until, "subject": subject}
+        return await record_fact(self.ledger, LOCAL.name, name, plain(data), **options)
+
     async def close(self) -> None:
         """Let side effects that are under way finish, then close connections and the ledger."""
-        loop = asyncio.get_running_loop()
-        if acting := [task for task in list(effects.acting) if task.get_loop() is loop]:
-            await asyncio.wait(acting, timeout=SHUTDOWN_SECONDS)
-        await self.project.models.close()
-        self.__dict__.pop("router", None)
+
+        async def finish() -> None:
+            loop = asyncio.get_running_loop()
+            if acting := [task for task in list(effects.acting) if task.get_loop() is loop]:
+                await asyncio.wait(acting, timeout=SHUTDOWN_SECONDS)
+            await self.models.close()
+
+        await self.placement.close(finish, SHUTDOWN_SECONDS if effects.acting else 1)
+        for part in ("router", "tokens"):
+            self.__dict__.pop(part, None)
         if ledger := self.__dict__.pop("ledger", None):
             ledger.close()
 

@@ -64,7 +64,7 @@ class Order:
         ({"lines": [{"amount": 1}, {"amount": "2"}]}, 'lines[1].amount: "2" is not of type'),
         ({"lines": [{"amount": 1, "dew": None}]}, "lines[0].dew: is not a known field. Did you"),
         ({"lines": [], "gift": {"amount": 0}}, "gift.amount: 0 is less than"),
-        ({"lines": [{"amount": 13}]}, "lines[0].amount: Value error, is unlucky"),
+        ({"lines": [{"amount": 13}]}, "lines[0].amount: is unlucky"),
         ({"lines": [{"amount": 1, "due": "soon"}]}, "lines[0].due: Input should be a valid date"),
     ],
 )

@@ -1,7 +1,5 @@
 """The `colony` command."""
 
-import os
-import sys
 from importlib import import_module
 
 import click
@@ -11,8 +9,12 @@ _COMMANDS = {
     "run": ("run", "Run a forge or an intent."),
     "init": ("project", "Start a project."),
     "list": ("project", "List the intents that can be run here."),
+    "check": ("project", "Check the project, and name the file and line of any fault."),
+    "serve": ("serve", "Serve the project over HTTP."),
+    "token": ("token", "Create, list and revoke tokens."),
     "runs": ("runs", "List, inspect, resume, cancel and settle runs."),
-    "ledger": ("ledger", "Look at the evidence, and check it."),
+    "ledger": ("ledger", "Look at the evidence, prove it, recall it and erase it."),
+    "verify": ("verify", "Check a receipt, with no ledger at hand."),
 }
 
 _WELCOME = """\
@@ -69,7 +71,6 @@ def main() -> None:
     except SystemExit as stop:
         if not stop.code:
             raise
-        # The ledger is closed. Do not wait for a forge's thread that timed out or was interrupted.
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(stop.code if isinstance(stop.code, int) else 1)
+        from colonyforge.cli.output import leave
+
+        leave(stop.code if isinstance(stop.code, int) else 1)

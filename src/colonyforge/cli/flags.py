@@ -9,7 +9,8 @@ import click
 
 from colonyforge.contracts import Contract, resolve
 from colonyforge.errors import ColonyError
-from colonyforge.files import decode, read_text
+from colonyforge.files import decode
+from colonyforge.files.documents import read_document
 
 
 class Flags:
@@ -43,7 +44,7 @@ class Flags:
             if field in given:
                 raise click.UsageError(f"Give {self._flag_of[field]}, not both.")
             if key in self._files:
-                value = read_text(value)
+                value = read_document(value)
             elif isinstance(value, tuple):
                 value = [item for part in value for item in part]
             given[field] = value

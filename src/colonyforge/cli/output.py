@@ -3,10 +3,11 @@
 import json
 import os
 import re
+import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -40,6 +41,13 @@ def reporting(ctx: click.Context) -> Iterator[None]:
         ctx.exit(2 if error.code == "invalid_input" and "run_id" not in error.details else 1)
 
 
+def leave(status: int) -> NoReturn:
+    """Exit without waiting for a forge's thread that was given up on. The ledger is closed."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
 def show(text: str) -> None:
     click.echo(printable(text))
 
@@ -62,6 +70,22 @@ def show_fields(fields: dict[str, Any]) -> None:
             short = json.dumps(value, ensure_ascii=False)
             value = short if len(short) < 85 else json.dumps(value, ensure_ascii=False, indent=2)
         show(f"{name + ':':15}{value}")
+
+
+def show_rows(rows: Sequence[dict[str, Any]], columns: str, as_json: bool) -> None:
+    """Objects as JSON, or as a table of the named columns."""
+    if as_json:
+        show_json(rows)
+        return
+    names = columns.split()
+    cells = [[_cell(row.get(name)) for name in names] for row in rows]
+    show_table([[name.upper() for name in names], *cells])
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    return "" if value is None else str(value).partition("\n")[0]
 
 
 def show_table(rows: Sequence[Sequence[str]]) -> None:

@@ -1,4 +1,4 @@
-"""`colony init` and `colony list`."""
+"""`colony init`, `list` and `check`."""
 
 import shlex
 import shutil
@@ -6,7 +6,9 @@ from pathlib import Path
 
 import click
 
-from colonyforge.cli.output import json_option, show, show_json, show_table
+from colonyforge.api import calls
+from colonyforge.cli.backend import ask
+from colonyforge.cli.output import count, json_option, show, show_rows
 from colonyforge.errors import ColonyError
 from colonyforge.runtime import Runtime
 from colonyforge.state import is_project
@@ -39,17 +41,19 @@ def init_command(folder: Path) -> None:
 @json_option
 def list_command(as_json: bool) -> None:
     """List the intents that can be run here, the built-ins included."""
-    intents = [intent.describe() for intent in Runtime.open().project.catalogue()]
-    if as_json:
-        show_json(intents)
-        return
-    rows = [
-        (
-            intent["intent"],
-            ", ".join(intent["versions"]),
-            ", ".join(intent["colonies"]),
-            intent["description"].partition("\n")[0],
-        )
-        for intent in intents
-    ]
-    show_table([("INTENT", "VERSIONS", "COLONY", "DESCRIPTION"), *rows])
+    intents = ask(calls.list_intents)["intents"]
+    show_rows(intents, "intent versions colonies description", as_json)
+
+
+@click.command("check")
+@click.argument("folder", required=False, type=click.Path(path_type=Path))
+def check_command(folder: Path | None) -> None:
+    """Check the project in FOLDER without running it."""
+    project = Runtime.open(folder).project
+    if project.folder is None or not is_project(project.folder):
+        message = "There is no project here. Start one with `colony init`."
+        raise ColonyError("invalid_project", message)
+    shelves = [colony.shelf for colony in project.colonies.values() if colony.shelf]
+    if problems := [problem.message for shelf in shelves for problem in shelf.problems()]:
+        raise ColonyError("invalid_project", "\n".join(problems))
+    show(f"OK: {count(len(project.intents), 'intent')}: {', '.join(project.intents)}")

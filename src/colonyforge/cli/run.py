@@ -3,20 +3,27 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
+from colonyforge.api import calls
+from colonyforge.api.client import Client
+from colonyforge.cli.backend import ask, is_remote
 from colonyforge.cli.flags import Flags
 from colonyforge.cli.output import count, json_option, note, show, show_json
 from colonyforge.cli.progress import ProgressLine, duration
-from colonyforge.errors import ColonyError
+from colonyforge.contracts import Contract
+from colonyforge.errors import ColonyError, nearest
 from colonyforge.files import read_source
 from colonyforge.forges.forge import Forge
 from colonyforge.forges.loading import load_target, names_file
 from colonyforge.forges.run import Progress
+from colonyforge.ledger import new_id
 from colonyforge.router.envelope import Outcome
+from colonyforge.router.project import BUILT_IN
 from colonyforge.runtime import Runtime
 
 INTERRUPTED = 130
@@ -76,17 +83,14 @@ def run_command(ctx: click.Context, name: str, args: list[str]) -> None:
     `colony run TARGET --help` lists the target's own flags.
     """
     early = _common.make_context("", list(args), ctx, resilient_parsing=True, **_LENIENT).params
-    runtime = Runtime.open(model=early["model"])
     try:
-        target: str | Forge[Any] = load_target(name) if names_file(name) else name
-        intent = runtime.project.intent(target)
+        target = _find_remote(name) if is_remote() and not names_file(name) else _find(name, early)
     except ColonyError as error:
         if error.code != "not_found":
             raise
         raise ColonyError("invalid_input", error.message) from None
-    route = intent.choose(early["intent_version"])[0]
-    flags = Flags(route.input or route.forge.input, [*_OWN_FLAGS, "--help"])
-    command = click.Command(name, params=[*flags.options, *_common.params], help=intent.description)
+    flags = Flags(target.contract, [*_OWN_FLAGS, "--help"])
+    command = click.Command(name, params=[*flags.options, *_common.params], help=target.description)
     ctx.command = click.Command("run", options_metavar="")
     values = command.make_context(name, args, ctx).params
 
@@ -97,19 +101,49 @@ def run_command(ctx: click.Context, name: str, args: list[str]) -> None:
         "subject": values["subject"],
         "key": values["key"],
     }
-    follow(
-        runtime,
-        lambda report: runtime.execute(target, params, on_progress=report, **options),
-        params,
-        as_json=values["as_json"],
-    )
+    start = partial(target.execute, params, **options)
+    follow(target.host, lambda report: start(on_progress=report), params, as_json=values["as_json"])
+
+
+class _Target(NamedTuple):
+    contract: Contract
+    description: str
+    host: Runtime | Client
+    execute: Callable[..., Awaitable[Outcome]]
+
+
+def _find(name: str, flags: dict[str, Any]) -> _Target:
+    runtime = Runtime.open(model=flags["model"])
+    target: str | Forge[Any] = load_target(name) if names_file(name) else name
+    intent = runtime.project.intent(target)
+    route = intent.choose(flags["intent_version"])[0]
+    contract = route.input or route.forge.input
+    return _Target(contract, intent.description, runtime, partial(runtime.execute, target))
+
+
+def _find_remote(name: str) -> _Target:
+    intents = {intent["intent"]: intent for intent in ask(calls.list_intents)["intents"]}
+    if (intent := intents.get(name)) is None:
+        raise ColonyError("not_found", f"There is no intent '{name}'. {nearest(name, intents)}")
+    client = Client()
+
+    async def execute(params: Any, on_progress: object, **options: Any) -> Outcome:
+        if intent["side_effects"] and not options["key"]:
+            options["key"] = new_id()
+            note(f"To retry this safely, add --key {options['key']}")
+        outcome = await client.execute(name, params, **options)
+        if outcome.colony == BUILT_IN:  # so that it can be shown as it would be here
+            outcome.contract = Runtime(None).project.intent(name).newest.forge.output
+        return outcome
+
+    return _Target(Contract(intent["input"]), intent["description"], client, execute)
 
 
 _LENIENT: dict[str, Any] = {"ignore_unknown_options": True, "allow_extra_args": True}
 
 
 def follow(
-    runtime: Runtime,
+    host: Runtime | Client,
     start: Callable[[Callable[[Progress], None]], Awaitable[Outcome]],
     params: dict[str, Any],
     *,
@@ -119,7 +153,7 @@ def follow(
     line, began = ProgressLine(), time.monotonic()
 
     async def work() -> Outcome:
-        async with runtime:
+        async with host:
             return await start(line.update)
 
     try:
@@ -133,6 +167,10 @@ def follow(
         )
         note(f"Interrupted.{how}")
         raise SystemExit(INTERRUPTED) from None
+    present(outcome, params, time.monotonic() - began, as_json=as_json)
+
+
+def present(outcome: Outcome, params: dict[str, Any], seconds: float = 0, *, as_json: bool) -> None:
     if as_json:
         show_json(outcome.envelope())
         return
@@ -147,7 +185,7 @@ def follow(
         count(usage.model_calls, "model call"),
         *[f"{count(usage.reused_steps, 'step')} reused"] * bool(usage.reused_steps),
         f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out",
-        duration(time.monotonic() - began),
+        *[duration(seconds)] * bool(seconds),
     ]
     # A result that is meant for a pipe keeps standard output to itself.
     tell = show if render else note

@@ -5,16 +5,12 @@ from typing import Any
 
 import click
 
-from colonyforge.cli.output import json_option, show, show_fields, show_json, show_table
-from colonyforge.cli.run import evidence_option, follow, model_option
-from colonyforge.runtime import Runtime, wait_for
-
-
-def open_runtime() -> Runtime:
-    """The project around the working folder. It closes when the command ends."""
-    runtime = Runtime.open()
-    click.get_current_context().call_on_close(lambda: wait_for(runtime.close()))
-    return runtime
+from colonyforge.api import runs
+from colonyforge.cli.backend import ask, is_remote
+from colonyforge.cli.output import json_option, show, show_fields, show_json, show_rows
+from colonyforge.cli.run import evidence_option, follow, model_option, present
+from colonyforge.router.envelope import Outcome
+from colonyforge.runtime import Runtime
 
 
 @click.group("runs")
@@ -28,13 +24,8 @@ def runs_command() -> None:
 @json_option
 def list_command(status: str | None, limit: int, as_json: bool) -> None:
     """List the latest runs."""
-    runs = open_runtime().runs.list(status, limit)
-    if as_json:
-        show_json(runs)
-        return
-    columns = ("run_id", "status", "intent", "colony", "caller", "started")
-    rows = [[run[column] for column in columns] for run in runs]
-    show_table([[column.upper() for column in columns], *rows])
+    listed = ask(runs.list_runs, status=status, limit=limit)["runs"]
+    show_rows(listed, "run_id status intent colony caller started", as_json)
 
 
 @runs_command.command("show")
@@ -42,7 +33,7 @@ def list_command(status: str | None, limit: int, as_json: bool) -> None:
 @json_option
 def show_command(run_id: str, as_json: bool) -> None:
     """Show a run's input, and its answer or what it is waiting for."""
-    (show_json if as_json else show_fields)(open_runtime().runs.show(run_id))
+    (show_json if as_json else show_fields)(ask(runs.get_run, id=run_id))
 
 
 @runs_command.command("resume")
@@ -52,6 +43,10 @@ def show_command(run_id: str, as_json: bool) -> None:
 @json_option
 def resume_command(run_id: str, model: str | None, evidence: dict[str, str], as_json: bool) -> None:
     """Go on with a run from its last finished step."""
+    if is_remote():
+        outcome = Outcome.from_envelope(ask(runs.resume_run, id=run_id, evidence=evidence))
+        present(outcome, {}, as_json=as_json)
+        return
     runtime = Runtime.open(model=model)
     follow(
         runtime,
@@ -65,7 +60,7 @@ def resume_command(run_id: str, model: str | None, evidence: dict[str, str], as_
 @click.argument("run_id")
 def cancel_command(run_id: str) -> None:
     """Stop a run. Its finished steps are kept."""
-    wait_for(open_runtime().runs.cancel(run_id))
+    ask(runs.cancel_run, id=run_id)
     show(f"Cancelled. `colony runs resume {run_id}` would go on with it.")
 
 
@@ -83,5 +78,5 @@ def settle_command(run_id: str, happened: bool | None, result: str, **more: Any)
         value = json.loads(result)
     except ValueError:
         value = result
-    wait_for(open_runtime().runs.settle(run_id, happened=happened, result=value, **more))
+    ask(runs.settle_run, id=run_id, happened=happened, result=value, **more)
     show(f"Settled. Go on with `colony runs resume {run_id}`, or send the same key again.")

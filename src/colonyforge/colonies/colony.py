@@ -13,24 +13,28 @@ from colonyforge.colonies.settings import ColonyFile
 from colonyforge.contracts import Contract
 from colonyforge.contracts.versions import FIRST
 from colonyforge.errors import ColonyError
-from colonyforge.files import read_source
+from colonyforge.files.structured import located, read_source
 from colonyforge.forges.call import Answer, Call, Setting
 from colonyforge.forges.durations import seconds
 from colonyforge.forges.effects import perform_once
 from colonyforge.forges.forge import Forge
 from colonyforge.forges.loading import load_folder
 from colonyforge.forges.perform import perform
-from colonyforge.ledger import Entry, Policy, Record, Taken, encode
+from colonyforge.http import Pool
+from colonyforge.ledger import Entry, Record, Taken, encode
 from colonyforge.models.chat import Model, open_model
 
 if TYPE_CHECKING:
     from colonyforge.colonies.knowledge import Shelf
+    from colonyforge.colonies.lane import Lane
 
 
 class Models:
     """Chooses each colony's model. Colonies that name the same one share it, and its limits."""
 
     def __init__(self, override: str | Model | None = None) -> None:
+        self.pool = Pool()
+        """For whatever else colonies call over HTTP."""
         self._override = override
         self._open: dict[str | None, Model] = {}
 
@@ -45,6 +49,7 @@ class Models:
     async def close(self) -> None:
         for model in list(self._open.values()):
             await model.close()
+        await self.pool.close()
 
 
 class Colony:
@@ -60,6 +65,8 @@ class Colony:
         self.forges = forges
         self.file = file or ColonyFile()
         self.folder = folder
+        self.routes: dict[str, Any] = {}
+        """What router.yaml says about this colony, as part of its configuration."""
         self._models = models
         self._gate = Gate(name, self.file.limits)
         self._inside = frozenset([name])
@@ -68,14 +75,7 @@ class Colony:
 
     @classmethod
     def load(cls, folder: Path, root: Path, models: Models) -> "Colony":
-        file = ColonyFile()
-        if (path := folder / "colony.yaml").exists() and path.stat().st_size:
-            source = read_source(path)
-            file = Contract.of(ColonyFile).read(source)
-            try:
-                open_model(file.model)
-            except ColonyError as error:
-                raise source.error(error.message, ["model"]) from None
+        file = read_colony_file(folder)
         forges = load_folder(folder / "forges", root) if (folder / "forges").is_dir() else []
         return cls(folder.name, forges, models, file, folder)
 
@@ -91,7 +91,8 @@ class Colony:
             for forge in self.forges
         }
         model = self._models.get(self.file.model).name
-        return {"colony": self.name, **self.file.model_dump(), "model": model, "forges": forges}
+        chosen = {"colony": self.name, **self.file.model_dump(), "model": model}
+        return chosen | {"forges": forges, "routes": self.routes}
 
     @cached_property
     def shelf(self) -> "Shelf | None":
@@ -112,23 +113,23 @@ class Colony:
             culture.temperature,
             culture.max_tokens,
             culture.refusal_threshold,
-            Policy(tuple(policy.readers), tuple(policy.roles)) if policy else None,
+            policy.policy() if policy else None,
             self.shelf,
         )
 
-    async def serve(self, call: Call, params: Any) -> Answer:
-        """Perform a call that the router has checked."""
+    async def serve(self, call: Call, params: Any, lane: "Lane | None" = None) -> Answer:
+        """Perform a call that the router has checked, on the caller's loop unless given a lane."""
         if not self._described:
             await self._describe(call)
         act = perform_once if call.forge.side_effects else perform
         if self.name in call.inside:  # a second place could only be had by waiting for itself
-            return await act(call, params)
+            return await (lane.run(act, call, params) if lane else act(call, params))
         if turn := self._gate.enter():
             await self._gate.wait(turn)
         outside = call.inside
         call.inside = outside | self._inside if outside else self._inside
         try:
-            return await act(call, params)
+            return await (lane.run(act, call, params) if lane else act(call, params))
         finally:
             call.inside = outside
             self._gate.leave()
@@ -141,6 +142,21 @@ class Colony:
             with suppress(Taken):
                 await ledger.append(Entry(record, {"data": self.configuration}, claims=[claim]))
         self._described = True
+
+
+def read_colony_file(folder: Path) -> ColonyFile:
+    if (misnamed := folder / "colony.yml").exists():
+        raise located(misnamed, 1, "this file would be ignored. Rename it to colony.yaml.")
+    if not (path := folder / "colony.yaml").exists() or not path.read_bytes().strip():
+        return ColonyFile()
+    source = read_source(path)
+    file: ColonyFile = Contract.of(ColonyFile).read(source)
+    try:
+        if file.model:
+            open_model(file.model)
+    except ColonyError as error:
+        raise source.error(error.message, ["model"]) from None
+    return file
 
 
 def description_key(config: str) -> str:

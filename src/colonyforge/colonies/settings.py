@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, Field
 
 from colonyforge.forges.durations import seconds
+from colonyforge.ledger import Policy
 
 
 def _checked_duration(duration: str | float) -> str | float:
@@ -34,12 +35,22 @@ class Limits(BaseModel, extra="forbid", frozen=True):
     memory: Annotated[str, Field(pattern=r"^\d+(\.\d+)? ?[KMGT]i?B?$")] | None = None
     gpus: Annotated[int, Field(ge=0)] | list[Annotated[int, Field(ge=0)]] | None = None
 
+    @property
+    def memory_bytes(self) -> int | None:
+        if self.memory is None:
+            return None
+        size = self.memory.rstrip("iB")
+        return int(float(size[:-1]) * 1024 ** ("KMGT".index(size[-1]) + 1))
+
 
 class AccessPolicy(BaseModel, extra="forbid", frozen=True):
     """Who may read evidence, besides its caller."""
 
     readers: list[str] = Field(default=[], max_length=100, description="Token names; * is anyone.")
     roles: list[Literal["caller", "approver", "auditor", "admin"]] = ["auditor", "admin"]
+
+    def policy(self) -> Policy:
+        return Policy(tuple(self.readers), tuple(self.roles))
 
 
 class ColonyFile(BaseModel, extra="forbid", frozen=True):

@@ -162,7 +162,10 @@ def resolve(schema: Schema, root: Schema) -> dict[str, Any]:
 
 
 def _type_faults(error: pydantic.ValidationError) -> list[Fault]:
-    return [Fault(item["loc"], item["msg"]) for item in error.errors()[:_MAX_FAULTS]]
+    return [
+        Fault(item["loc"], item["msg"].removeprefix("Value error, "))
+        for item in error.errors()[:_MAX_FAULTS]
+    ]
 
 
 def _broken(code: Code, what: str, faults: list[Fault]) -> ColonyError:
@@ -182,7 +185,14 @@ def _from_type(hint: Any, mode: Literal["validation", "serialization"]) -> Contr
         adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(hint)
         schema = adapter.json_schema(mode=mode, schema_generator=_Untitled)
     except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation) as error:
-        reason = error.message.split(". ")[0]
-        message = f"{reason}. Use JSON types, dataclasses or pydantic models."
-        raise ColonyError("invalid_project", message) from None
+        raise unsupported(error) from None
     return Contract(schema, adapter=adapter)
+
+
+def unsupported(
+    error: pydantic.PydanticUserError | pydantic.PydanticUndefinedAnnotation,
+) -> ColonyError:
+    reason = error.message.split(". ")[0]
+    return ColonyError(
+        "invalid_project", f"{reason}. Use JSON types, dataclasses or pydantic models."
+    )

@@ -5,7 +5,7 @@ was asked before. So a resumed run finds each finished step whatever the order, 
 can never be handed the result of a different step.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 
 from colonyforge.errors import ColonyError
-from colonyforge.forges.run import RUNS, Run
-from colonyforge.ledger import Entry, Evidence, Kind, Policy, Record, Taken, encode
+from colonyforge.forges.run import RUNS, Run, Usage
+from colonyforge.ledger import Entry, Evidence, Kind, Policy, Record, Taken, encode, parse_time
 
 if TYPE_CHECKING:
     from colonyforge.forges.forge import Forge
@@ -79,6 +79,8 @@ class Call:
     started = False
     notes: Mapping[str, Any] = {}
     """Further entries for the answer's payload."""
+    adopted: tuple[str, ...] = ()
+    """Further parents for the answer."""
     lookups: Sequence[str] = ()
     """Further keys to find the answer by."""
     strays: Sequence[str] = ()
@@ -101,6 +103,16 @@ class Call:
 
     def hold(self, name: str, record: Record, data: Any) -> None:
         self.held[name] = Evidence(-1, record, "valid", {"data": data})
+
+    def absorb(self, envelope: Mapping[str, Any]) -> None:
+        """Take over the cost and the expiry of an answer from outside, where they make sense."""
+        with suppress(msgspec.ValidationError):
+            self.run.usage.add(msgspec.convert(envelope.get("usage", {}), Usage))
+        with suppress(TypeError, ValueError):
+            self.valid_until = min(self.valid_until, parse_time(envelope.get("valid_until", "")))
+        theirs = envelope.get("evidence_id")
+        if isinstance(theirs, str) and theirs.isalnum() and self.run.ledger.state(theirs):
+            self.adopted = (theirs,)  # it shares our ledger, so its recalls can reach us
 
     def rewind(self) -> None:
         """Forget what one colony did with the call, so that another can serve it."""
@@ -167,12 +179,14 @@ class Call:
         claims = _given(f"run:{run.id}", run.claim)
         return Entry(record, payload, _given(RUNS, run.subject), claims)
 
-    def answer_entry(self, result: Any, parents: Sequence[str]) -> Entry:
+    def answer_entry(self, result: Any, parents: Iterable[str]) -> Entry:
         """A call that took no step is this one record, its input included."""
         run = self.run
-        record = self.record("answer", parents)
+        record = self.record("answer", (*parents, *self.adopted))
         record.version, record.target_colony = self.version, self.returns_to
         payload = {"data": result, **self.notes}
+        if run.upstream and not self.depth:
+            payload["upstream"] = run.upstream
         if self.first_id:
             payload["input_id"] = self.first_id
         else:

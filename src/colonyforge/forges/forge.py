@@ -2,25 +2,23 @@
 
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import (
-    Annotated,
     Any,
     Generic,
     NoReturn,
     TypedDict,
     TypeVar,
     Unpack,
-    get_type_hints,
     overload,
 )
 
-import pydantic
-
 from colonyforge.contracts import Contract
+from colonyforge.contracts.signatures import Signature, hints_of
 from colonyforge.contracts.versions import HINT, Version
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.files.structured import located
@@ -72,6 +70,8 @@ class Forge(Generic[R]):
     reuse: bool = False
     """Model replies may be taken from the same caller's earlier runs."""
     valid_for: Duration = "1y"
+    repeatable: bool = True
+    """False for something outside that has not said that it is free of side effects."""
     schemas: tuple[Contract, Contract] | None = None
     """Input and output, for a function that takes (ctx, params) and has no hints to read."""
     file: str = ""
@@ -99,13 +99,15 @@ class Forge(Generic[R]):
     # Hints are read on first use, when names defined further down the module exist.
     @cached_property
     def input(self) -> Contract:
-        return self.schemas[0] if self.schemas else self._contract(self._parameters, "validation")
+        return self.schemas[0] if self.schemas else self._signature.contract
 
     @cached_property
     def output(self) -> Contract:
         if self.schemas:
             return self.schemas[1]
-        return self._contract(self._hints.get("return", Any), "serialization")
+        returns = self._hints.get("return", Any)
+        with self._locating():
+            return Contract.of(returns, "serialization")
 
     @cached_property
     def life(self) -> int:
@@ -131,7 +133,7 @@ class Forge(Generic[R]):
             args.append(params)
             named = {}
         else:
-            named = dict(zip(self._names, params.__dict__.values(), strict=True))
+            named = self._signature.arguments(params)
         started: Awaitable[Any]
         started = function(*args, **named) if is_async else in_thread(function, args, named)
         return started
@@ -142,37 +144,19 @@ class Forge(Generic[R]):
 
     @cached_property
     def _hints(self) -> dict[str, Any]:
-        try:
-            return {} if self.schemas else get_type_hints(self.function, include_extras=True)
-        except NameError as error:
-            raise self._fault(f"a type hint cannot be resolved: {error}.") from None
+        with self._locating():
+            return {} if self.schemas else hints_of(self.function)
 
     @cached_property
-    def _names(self) -> list[str]:
-        return list(inspect.signature(self.function).parameters)[self.takes_context :]
+    def _signature(self) -> Signature:
+        skip = int(self.takes_context)
+        with self._locating():
+            return Signature(self.function, self.name, skip)
 
-    @property
-    def _parameters(self) -> type[pydantic.BaseModel]:
-        signature = inspect.signature(self.function).parameters
-        fields: dict[str, Any] = {}
-        for index, name in enumerate(self._names):
-            parameter = signature[name]
-            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-                raise self._fault(f"'{parameter}' has no place in a contract. Name each parameter.")
-            # Through an alias, a parameter may be called `json` or `schema`, as no field can.
-            hint = Annotated[self._hints.get(name, Any), pydantic.Field(alias=name)]  # type: ignore[valid-type]
-            default = ... if parameter.default is parameter.empty else parameter.default
-            fields[f"parameter_{index}"] = (hint, default)
+    @contextmanager
+    def _locating(self) -> Iterator[None]:
         try:
-            config = pydantic.ConfigDict(extra="forbid")
-            return pydantic.create_model(self.name, __config__=config, **fields)
-        except pydantic.PydanticUserError as error:
-            reason = error.message.split(". ")[0]
-            raise self._fault(f"{reason}. Use JSON types, dataclasses or models.") from None
-
-    def _contract(self, hint: Any, mode: Any) -> Contract:
-        try:
-            return Contract.of(hint, mode)
+            yield
         except ColonyError as error:
             raise self._fault(error.message) from None
 

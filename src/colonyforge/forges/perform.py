@@ -40,7 +40,7 @@ async def conclude(trail: Trail, value: Any) -> Answer:
     if call.run.resumed and not trail.tips:
         await call.begin()
     parents = trail.tips or (await call.begin() if call.first_id else call.parents)
-    entry = call.answer_entry(result, tuple(parents))
+    entry = call.answer_entry(result, parents)
     try:
         await call.commit(entry)
     except Taken:  # a colony that was given up on has answered after all

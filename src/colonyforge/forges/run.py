@@ -26,6 +26,10 @@ class Usage(msgspec.Struct, gc=False):
     input_tokens: int = 0
     output_tokens: int = 0
 
+    def add(self, other: "Usage") -> None:
+        self.pay(other.model_calls, other.input_tokens, other.output_tokens)
+        self.reused_steps += other.reused_steps
+
     def pay(self, calls: int, input_tokens: int, output_tokens: int) -> None:
         self.model_calls += calls
         self.input_tokens += input_tokens
@@ -53,6 +57,12 @@ class Run:
     """The person whom the data is about, hashed."""
     origin = ""
     """The file of a forge that belongs to no project, so that the run can be resumed."""
+    hops = 0
+    """How many routers the request has passed."""
+    upstream = ""
+    """The record, in another router's ledger, that this run works for."""
+    held_elsewhere = False
+    """This is part of an attempt whose lock another process holds."""
     on_progress: Callable[[Progress], None] | None = None
     _id = ""
     _lock = ""
@@ -76,7 +86,7 @@ class Run:
     def resumed(self) -> bool:
         return self._recorded is not None
 
-    def adopt(self, run_id: str, *, resume: bool) -> None:
+    def adopt(self, run_id: str, *, resume: bool, below: str = "") -> None:
         """Carry on a run that began elsewhere; with `resume`, from the steps in the ledger."""
         self._id = run_id
         if resume:
@@ -85,6 +95,7 @@ class Run:
                 (step.record.kind, step.payload.get("step", "")): step
                 for step in steps
                 if step.state in ("valid", "expired")
+                and step.payload.get("step", "").startswith(below)
             }
 
     def recorded(self, kind: Kind, path: str) -> Evidence | None:
@@ -93,7 +104,7 @@ class Run:
 
     async def hold(self) -> None:
         """Wait until no other attempt at this run is alive, in any process, and be the one."""
-        if not self._lock:
+        if not (self._lock or self.held_elsewhere):
             name = self.claim or self.id
             await self.ledger.locks.acquire(name)
             self._lock = name

@@ -11,6 +11,7 @@ from colonyforge.ledger.records import (
     format_time,
     new_id,
     now,
+    parse_time,
 )
 from colonyforge.ledger.writer import Taken
 
@@ -26,4 +27,5 @@ __all__ = [
     "format_time",
     "new_id",
     "now",
+    "parse_time",
 ]

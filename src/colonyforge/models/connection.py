@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 from base64 import b64encode
-from collections.abc import AsyncGenerator, Mapping
-from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from colonyforge.errors import ColonyError
+from colonyforge.http import Pool, Response, TooLong, find_proxy
 from colonyforge.models.exchange import Busy, unavailable
-
-if TYPE_CHECKING:
-    from aiohttp import ClientSession
 
 _PATH = "/chat/completions"
 _LARGEST_REPLY = 4 << 20
@@ -53,42 +48,32 @@ class Connection:
         self._direct = direct
         self._prepared = False
         self._reached = False
-        self._sessions: dict[
-            asyncio.AbstractEventLoop, tuple[ClientSession, AsyncGenerator[ClientSession, None]]
-        ] = {}
+        self._pool = Pool()
 
-    async def post(self, body: bytes) -> tuple[int, Mapping[str, str], bytes]:
-        """The status, headers and body of the answer."""
-        entry = self._sessions.get(asyncio.get_running_loop())
-        session = entry[0] if entry else await self._open()
+    async def post(self, body: bytes) -> Response:
+        if not self._prepared:
+            self._prepare()
         try:
-            # Following a redirect would send the prompt somewhere that nobody configured.
-            async with session.post(
+            response = await self._pool.exchange(
+                "POST",
                 self._url,
+                limit=_LARGEST_REPLY,
                 data=body,
                 headers=self._headers,
                 proxy=self._proxy,
                 timeout=self._timeouts[self._reached],
-                allow_redirects=False,
-            ) as response:
-                self._reached = True
-                content = bytearray()
-                while chunk := await response.content.readany():
-                    content += chunk
-                    if len(content) > _LARGEST_REPLY:
-                        raise ColonyError(
-                            "invalid_output",
-                            f"{self.address} sent a reply of over {_LARGEST_REPLY >> 20} MB. "
-                            "Set max_tokens.",
-                        )
-                return response.status, response.headers, bytes(content)
+            )
+        except TooLong:
+            message = f"{self.address} sent a reply of over {_LARGEST_REPLY >> 20} MB."
+            raise ColonyError("invalid_output", f"{message} Set max_tokens.") from None
         except self._network_errors as error:
             # The cause is dropped because aiohttp's errors carry the URL and the headers.
             raise self._failure(error) from None
+        self._reached = True
+        return response
 
     async def close(self) -> None:
-        if entry := self._sessions.get(asyncio.get_running_loop()):
-            await entry[1].aclose()
+        await self._pool.close()
 
     def redact(self, text: str) -> str:
         """Words from the server, fit for an error: one short line with no credentials."""
@@ -97,31 +82,6 @@ class Connection:
         line = " ".join(text[:400].split())
         return "".join(filter(str.isprintable, line)).rstrip(".")
 
-    async def _open(self) -> ClientSession:
-        if not self._prepared:
-            self._prepare()
-        loop = asyncio.get_running_loop()
-        for other in list(self._sessions):
-            if other.is_closed():
-                self._sessions.pop(other, None)
-        owner = self._own_session(loop)
-        session = await anext(owner)
-        self._sessions[loop] = session, owner
-        return session
-
-    async def _own_session(
-        self, loop: asyncio.AbstractEventLoop
-    ) -> AsyncGenerator[ClientSession, None]:
-        """A generator, because a loop closes those as it ends: no session outlives its loop."""
-        from aiohttp import ClientSession, DummyCookieJar, TCPConnector
-
-        session = ClientSession(connector=TCPConnector(limit=0), cookie_jar=DummyCookieJar())
-        try:
-            yield session
-        finally:
-            self._sessions.pop(loop, None)
-            await session.close()
-
     def _prepare(self) -> None:
         """Work that is too slow for import time and for each request."""
         from aiohttp import ClientError, ClientTimeout
@@ -129,7 +89,7 @@ class Connection:
         from yarl import URL
 
         self._url = URL(self._target)
-        proxy = None if self._direct else _proxy_for(self.address)
+        proxy = None if self._direct else find_proxy(self.address)
         try:
             self._proxy = URL(proxy) if proxy else None
             self._secrets += _secrets_in(proxy or "")
@@ -176,17 +136,6 @@ class Connection:
             return unavailable(f"{self.address} sent no reply in {_REPLY_SECONDS} s.", outage=True)
         message = f"The connection to {self.address} broke ({type(error).__name__}). Try again."
         return Busy(unavailable(message, outage=True))
-
-
-def _proxy_for(address: str) -> str | None:
-    from urllib.request import getproxies, proxy_bypass
-
-    parts = urlsplit(address)
-    proxies = getproxies()
-    proxy = proxies.get(parts.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(parts.netloc) or proxy_bypass(parts.hostname or ""):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _secrets_in(url: str) -> list[str]:

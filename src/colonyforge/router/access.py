@@ -11,7 +11,7 @@ from colonyforge.ledger import Evidence, Ledger, Policy, Record, now
 Role = Literal["caller", "approver", "auditor", "admin"]
 
 _DEFAULT_POLICY = Policy()
-_USABLE = ("evidence", "answer", "knowledge", "pack")
+_USABLE = ("evidence", "answer", "knowledge")
 
 
 class Identity(NamedTuple):
@@ -46,6 +46,9 @@ class Identity(NamedTuple):
 LOCAL = Identity("local", "admin")
 """Whoever can open the state folder. No token may take this name."""
 
+RESERVED_NAMES = ("local", "knowledge", "retention", "drift", "reviewer")
+"""The ledger names these as callers when the product itself acts."""
+
 
 def gather(ledger: Ledger, caller: Identity, ids: Mapping[str, str]) -> dict[str, Evidence]:
     """The evidence that a request names, if it has that name and the caller may read it."""
@@ -56,10 +59,15 @@ def gather(ledger: Ledger, caller: Identity, ids: Mapping[str, str]) -> dict[str
         if ledger.state(evidence_id) is None:
             raise _missing([name], f"There is no evidence with the id given for '{name}'.")
         evidence = gathered[name] = caller.read(ledger, evidence_id)
-        if evidence.record.name != name or evidence.record.kind not in _USABLE:
-            found = f"{evidence.record.kind} '{evidence.record.name}'"
-            raise _missing([name], f"The id given for '{name}' is that of the {found}.")
+        if evidence.record.kind != "pack":
+            check_usable(name, evidence)
     return gathered
+
+
+def check_usable(name: str, evidence: Evidence) -> None:
+    if evidence.record.name != name or evidence.record.kind not in _USABLE:
+        found = f"{evidence.record.kind} '{evidence.record.name}'"
+        raise _missing([name], f"The id given for '{name}' is that of the {found}.")
 
 
 def check_evidence(

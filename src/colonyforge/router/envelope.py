@@ -5,11 +5,12 @@ from typing import Any
 
 import msgspec
 
+from colonyforge.colonies.colony import Colony
 from colonyforge.errors import ColonyError
 from colonyforge.files.structured import MAX_NESTING
 from colonyforge.forges.forge import Forge
 from colonyforge.forges.run import Progress, Usage
-from colonyforge.ledger import Record, format_time
+from colonyforge.ledger import Record, format_time, parse_time
 from colonyforge.router.access import LOCAL, Identity
 
 MAX_KEY_LENGTH = 256
@@ -29,51 +30,61 @@ class Request(msgspec.Struct, gc=False):
     on_progress: Callable[[Progress], None] | None = None
     remote: bool = False
     """It came over a network, where a retry is to be expected, so side effects need a key."""
+    upstream: str = ""
+    hops: int = 0
+    within: Colony | None = None
+    """The colony for a forge that belongs to none."""
 
 
-class Outcome:
+class Outcome(msgspec.Struct, gc=False):
     """An answer that has passed its contract and is on disk."""
 
-    __slots__ = ("_forge", "_record", "result", "usage")
+    result: Any
+    """The answer as JSON."""
+    evidence_id: str
+    colony: str
+    """The colony that answered, which may be a fallback."""
+    version: str
+    config: str
+    usage: Usage
+    expires: int = 0
+    contract: Any = None
+    understood: dict[str, Any] | None = None
+    """For free text: the intent that was picked, the confidence and the extracted input."""
 
-    def __init__(self, result: Any, record: Record, usage: Usage, forge: Forge[Any]) -> None:
-        self.result = result
-        """The answer as JSON."""
-        self.usage = usage
-        self._record = record
-        self._forge = forge
+    @classmethod
+    def of(cls, result: Any, record: Record, usage: Usage, forge: Forge[Any]) -> "Outcome":
+        version, until = record.version, record.valid_until or 0
+        return cls(
+            result, record.id, record.colony, version, record.config, usage, until, forge.output
+        )
+
+    @classmethod
+    def from_envelope(cls, envelope: dict[str, Any]) -> "Outcome":
+        return msgspec.convert(envelope | {"expires": parse_time(envelope["valid_until"])}, cls)
 
     @property
     def value(self) -> Any:
-        """The answer as the forge's return type."""
-        return self._forge.output.typed(self.result)
-
-    @property
-    def evidence_id(self) -> str:
-        return self._record.id
-
-    @property
-    def colony(self) -> str:
-        """The colony that answered, which may be a fallback."""
-        return self._record.colony
+        """The answer as the forge's return type, where that is known."""
+        return self.contract.typed(self.result) if self.contract else self.result
 
     @property
     def valid_until(self) -> str:
-        return format_time(self._record.valid_until or 0)
+        return format_time(self.expires)
 
     def envelope(self) -> dict[str, Any]:
         """The answer as `--json` prints it and HTTP sends it."""
-        record = self._record
-        return {
+        envelope = {
             "status": "ok",
             "result": self.result,
-            "evidence_id": record.id,
-            "colony": record.colony,
-            "version": record.version,
-            "config": record.config,
-            "valid_until": self.valid_until,
+            "evidence_id": self.evidence_id,
+            "colony": self.colony,
+            "version": self.version,
+            "config": self.config,
+            "valid_until": format_time(self.expires),
             "usage": msgspec.structs.asdict(self.usage),
         }
+        return envelope | {"understood": self.understood} if self.understood else envelope
 
     def __repr__(self) -> str:
         return f"Outcome(result={self.result!r}, evidence_id={self.evidence_id!r})"
@@ -83,7 +94,7 @@ def check_nesting(value: Any, encoded: bytes) -> None:
     """Refuse a value that is nested past the limit. Most have too few brackets to need a walk."""
     if encoded.count(b"[") + encoded.count(b"{") <= MAX_NESTING:
         return
-    level = [value]
+    level = [value] if isinstance(value, dict | list) else []
     for _ in range(MAX_NESTING):
         inner = (part.values() if isinstance(part, dict) else part for part in level)
         level = [item for items in inner for item in items if isinstance(item, dict | list)]

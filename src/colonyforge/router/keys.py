@@ -66,13 +66,18 @@ def _check_same(call: Call, first: Evidence) -> None:
     original = first.data if first.record.kind == "input" else first.payload["input"]
     if _canonical(original) != _canonical(call.params):
         raise _conflict("other input")
+    ledger = call.run.ledger
+    given: dict[str, Evidence] = {}
+    for name, item in call.evidence.items():
+        members = item.data["evidence"] if item.record.kind == "pack" and item.data else None
+        given |= {n: ledger.get(found) for n, found in members.items()} if members else {name: item}
     used: dict[str, str] = first.payload.get("evidence", {})
-    if used.keys() != call.evidence.keys():
+    if used.keys() != given.keys():
         raise _conflict("other evidence")
     for name, evidence_id in used.items():
-        old = call.run.ledger.get(evidence_id)
+        old = ledger.get(evidence_id)
         # A retry may record the same facts again, and must replace those that have expired.
-        if old.state != "expired" and _canonical(old.data) != _canonical(call.evidence[name].data):
+        if old.state != "expired" and _canonical(old.data) != _canonical(given[name].data):
             raise _conflict("other evidence")
 
 

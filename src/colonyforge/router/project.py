@@ -9,7 +9,7 @@ from colonyforge.colonies.colony import Colony, Models
 from colonyforge.contracts import Contract
 from colonyforge.contracts.loading import load_contract
 from colonyforge.errors import ColonyError, nearest
-from colonyforge.files.structured import located
+from colonyforge.files.structured import located, read_source
 from colonyforge.forges.forge import Forge
 from colonyforge.router.routes import Intent, Route
 
@@ -36,14 +36,14 @@ class Project:
         self.colonies = {colony.name: colony for colony in (*own, *extra)}
         # What each colony can call in itself, whether or not the router offers it.
         self._inner = {name: _by_name([colony]) for name, colony in self.colonies.items()}
-        self.intents = _by_name(own) | _by_name(extra)
+        self.intents = self._load_intents(own) | _by_name(extra)
         self.shapes = self._load_shapes()
-        self._by_forge = {
-            (route.forge.file, route.forge.name, route.forge.version): Intent([route])
-            for intents in (*self._inner.values(), self.intents)
-            for route in routes_of(intents.values())
-            if route.forge.name == route.intent
-        }
+        self.routes = _number(routes_of(self.intents.values())) | _number(
+            routes_of(intent for inner in self._inner.values() for intent in inner.values()), "own:"
+        )
+        """Every route, fallbacks and colonies' inner ones included, by its key."""
+        self._by_forge = self._index_forges()
+        self._host = Colony(LOOSE, [], models)
         self._stranger = lru_cache(maxsize=256)(self._adopt)
 
     def catalogue(self) -> list[Intent]:
@@ -54,7 +54,7 @@ class Project:
         """The intent that a name or a forge stands for, as seen from a colony or from outside."""
         if not isinstance(target, str):
             # By file, since a module that is imported twice makes each of its forges twice.
-            known = self._by_forge.get((target.file, target.name, target.version))
+            known = self._by_forge.get(_identity(target))
             if known and (known.newest.forge is target or known.newest.colony.folder):
                 return known
             return self._stranger(target, within or LOOSE)
@@ -68,6 +68,10 @@ class Project:
         hint = nearest(target[:100], [*self.intents, *inner, *self._built_ins])
         raise ColonyError("not_found", f"There is no intent '{target[:100]}'. {hint}")
 
+    def host(self, colony: Colony) -> Colony:
+        """A colony that can run code here, in place of one that is only an endpoint."""
+        return colony if colony.folder else self._host
+
     def _adopt(self, forge: Forge[Any], within: str) -> Intent:
         """A forge that no colony lists runs in its caller's colony, or else in one of its own."""
         host = self.colonies.get(within)
@@ -75,12 +79,47 @@ class Project:
             host = Colony(within, [forge], self.models)
         return Intent([Route.to(forge, host)])
 
+    def _load_intents(self, own: Sequence[Colony]) -> dict[str, Intent]:
+        if self.folder is None or not (path := self.folder / "router.yaml").exists():
+            return _by_name(own)
+        from colonyforge.router.table import load_table
+
+        intents = load_table(
+            read_source(path), {colony.name: colony for colony in own}, self.models
+        )
+        for route in routes_of(intents.values()):
+            route.colony.routes[f"{route.intent}@{route.version}"] = route.terms()
+        return intents
+
+    def _index_forges(self) -> dict[tuple[str, str, str], Intent]:
+        """A forge that the router offers is held to router.yaml even when it is called directly."""
+        index: dict[tuple[str, str, str], Intent] = {}
+        for intents in (*self._inner.values(), self.intents):
+            for intent in intents.values():
+                for replicas in intent.routes.values():
+                    for route in replicas:
+                        same = [other for other in replicas if other.colony is route.colony]
+                        index[_identity(route.forge)] = Intent(same)
+        return index
+
     def _load_shapes(self) -> dict[str, Contract]:
         """The schemas that evidence of the same name must fit."""
         if self.folder is None:
             return {}
-        files = sorted(self.folder.glob("schemas/*.json"))
+        files = sorted(self.folder.glob("schemas/[!.]*.json"))
         return {file.stem: load_contract(file, self.folder) for file in files}
+
+
+def _identity(forge: Forge[Any]) -> tuple[str, str, str]:
+    return forge.file, forge.name, forge.version
+
+
+def _number(routes: Iterable[Route], prefix: str = "") -> dict[str, Route]:
+    keyed: dict[str, Route] = {}
+    for route in routes:
+        route.key = f"{prefix}{route.colony.name}/{route.intent}@{route.version}"
+        keyed |= {route.key: route} | _number(route.fallback, f"{route.key}>")
+    return keyed
 
 
 def routes_of(intents: Iterable[Intent]) -> list[Route]:

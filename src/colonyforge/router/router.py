@@ -8,14 +8,17 @@ from typing import Any
 from colonyforge.errors import ColonyError
 from colonyforge.forges import effects
 from colonyforge.forges.call import Answer, Call
+from colonyforge.forges.context import MAX_DEPTH
 from colonyforge.forges.forge import Forge
 from colonyforge.forges.loading import origin_of
 from colonyforge.forges.run import Run, Usage, failure_key
 from colonyforge.ledger import Entry, Evidence, Ledger, Taken, now
-from colonyforge.router import access, keys
+from colonyforge.router import access, handover, keys, shipping
 from colonyforge.router.envelope import Outcome, Request, check_nesting
+from colonyforge.router.placement import Placement
 from colonyforge.router.project import Project
 from colonyforge.router.routes import Route
+from colonyforge.router.shipping import Delivery, Shipment
 
 _OUTAGES = ("colony_unavailable", "colony_frozen", "model_unavailable", "timeout")
 
@@ -23,29 +26,28 @@ _OUTAGES = ("colony_unavailable", "colony_frozen", "model_unavailable", "timeout
 class Router:
     """Every call comes through here, from whichever interface or forge."""
 
-    def __init__(self, project: Project, ledger: Ledger) -> None:
+    def __init__(self, project: Project, ledger: Ledger, placement: Placement) -> None:
         self.project = project
         self.ledger = ledger
+        self.placement = placement
 
     async def execute(self, request: Request, earlier: Evidence | None = None) -> Outcome:
         """Answer a request. `earlier` is the first record of the run that it resumes, if any."""
-        routes = self.project.intent(request.target).choose(request.version)
+        routes = self.routes_for(request)
         call = self._admit(request, routes[0])
         run = call.run
         try:
-            if earlier or run.claim:
-                finished = await keys.join(call, routes[0], earlier)
-                if finished:
-                    usage = Usage(reused_steps=1)
-                    return Outcome(finished.data, finished.record, usage, routes[0].forge)
+            if (earlier or run.claim) and (done := await keys.join(call, routes[0], earlier)):
+                return Outcome.of(done.data, done.record, Usage(reused_steps=1), routes[0].forge)
             answer = await self._route(call, routes)
         except ColonyError as error:
+            error.details.pop("acted", None)
             if call.started:
                 await _record_failure(call, error)
             raise
         finally:
             run.release()
-        return Outcome(answer.result, answer.record, run.usage, call.forge)
+        return Outcome.of(answer.result, answer.record, run.usage, call.forge)
 
     async def dispatch(self, call: Call, target: str | Forge[Any]) -> Answer:
         """Answer a call that a forge makes."""
@@ -53,8 +55,37 @@ class Router:
             call.run.usage.reused_steps += 1
             return Answer(finished.data, finished.record)
         assert call.parent
+        version = None
+        if isinstance(target, str) and "@" in target:
+            target, version = target.split("@", 1)
         intent = self.project.intent(target, within=call.parent.setting.colony)
-        return await self._route(call, intent.choose(None))
+        try:
+            return await self._route(call, intent.choose(version))
+        except ColonyError as error:
+            error.details.pop("acted", None)  # it says nothing about what the caller has done
+            raise
+
+    async def receive(self, shipment: Shipment) -> Delivery:
+        """Answer a call that another process of this project has checked."""
+        call = None
+        try:
+            call = shipping.unpack(shipment, self.ledger, self.dispatch)
+            if (route := self.project.routes.get(shipment.route)) is None:
+                message = f"This process has no route {shipment.route}. Restart it."
+                raise ColonyError("colony_unavailable", message)
+            answer = await self._serve(call, route, _bind(call, route), here=True)
+        except ColonyError as error:
+            usage, started = (call.run.usage, call.started) if call else (Usage(), False)
+            return Delivery(usage, started, error=error.envelope())
+        return Delivery(call.run.usage, True, answer.result, answer.record)
+
+    def routes_for(self, request: Request) -> list[Route]:
+        if request.within and isinstance(request.target, Forge):
+            return [Route.to(request.target, self.project.host(request.within))]
+        intent = self.project.intent(request.target)
+        # Another router may give a version to an intent that has none of its own.
+        routes = intent.choose(None if request.hops and not intent.versioned else request.version)
+        return self.placement.offered(routes) if self.placement.only else routes
 
     def _admit(self, request: Request, route: Route) -> Call:
         ledger = self.ledger
@@ -73,6 +104,13 @@ class Router:
             run.subject = ledger.key("subject", request.subject)
         if request.timeout is not None:
             call.deadline = time.monotonic() + request.timeout
+        if request.hops:
+            if request.hops > MAX_DEPTH:
+                message = (
+                    f"The request has passed {MAX_DEPTH} routers. Check for endpoints in a loop."
+                )
+                raise ColonyError("forge_failed", message)
+            run.hops, run.upstream = request.hops, request.upstream
         if request.on_progress:
             run.on_progress = request.on_progress
         if not isinstance(request.target, str):
@@ -86,7 +124,11 @@ class Router:
         while True:
             route = waiting[0]
             try:
-                return await self.attempt(call, route)
+                params = _bind(call, route)
+                call.valid_until = now() + route.forge.life
+                if call.depth or call.evidence or route.evidence:
+                    await self._check_evidence(call, route)
+                return await self._serve(call, route, params)
             except ColonyError as error:
                 if error.code not in _OUTAGES or error.details.get("outage") is False:
                     raise
@@ -101,58 +143,58 @@ class Router:
                 out_of_time = deadline is not None and deadline <= time.monotonic()
                 if not waiting or out_of_time or effects.started_in(ledger, run_id, call.path):
                     raise
-                call.deadline, call.policy, call.paths = deadline, policy, set()
+                call.deadline, call.policy = deadline, policy
+                call.rewind()
 
-    async def attempt(self, call: Call, route: Route) -> Answer:
-        """Check a call against one route, and have that route's colony serve it in time."""
-        forge, colony = route.forge, route.colony
-        what = f"The input of '{route.intent}'"
-        call.promises = route.promises
-        if route.input:
-            route.input.load(call.params, "invalid_input", what)
-        params = forge.input.load(call.params, "invalid_input", what)
+    async def _check_evidence(self, call: Call, route: Route) -> None:
+        """Give the call its evidence, and let the evidence's expiry and policy flow down to it."""
+        if call.parent:
+            call.valid_until = min(call.valid_until, call.parent.valid_until)
+            offered = call.offered
+            call.evidence = {name: offered[name] for name in route.evidence if name in offered}
+        elif any(item.record.kind == "pack" for item in call.evidence.values()):
+            await handover.unpack(call, route.colony.name)
+        # Anyone can record anything under any name, but only a colony can give an answer.
+        genuine = {
+            name: item
+            for name, item in call.evidence.items()
+            if item.record.kind == "answer" or name not in self.project.intents
+        }
+        shapes = self.project.shapes
+        access.check_evidence(genuine, route.evidence, shapes, allow_expired=call.run.resumed)
+        if call.handed_over:
+            await handover.escalate(call, route.colony.name)
+        call.policy = access.narrowed(call.policy, call.evidence)
+        for item in call.evidence.values():
+            call.valid_until = min(call.valid_until, item.record.valid_until or call.valid_until)
 
-        call.forge, call.intent, call.version = forge, route.intent, route.version.text
-        call.setting = setting = colony.setting
-        call.valid_until = now() + forge.life
-        if not call.depth:
-            call.policy = setting.policy
-        if call.evidence or route.evidence:
-            self._check_evidence(call, route)
-        if call.parent and call.parent.valid_until < call.valid_until:
-            call.valid_until = call.parent.valid_until
-
+    async def _serve(self, call: Call, route: Route, params: Any, *, here: bool = False) -> Answer:
+        """Have the route's colony answer in time, wherever it runs."""
         if route.timeout is not None:
             own = time.monotonic() + route.timeout
             call.deadline = own if call.deadline is None else min(own, call.deadline)
         if call.deadline is None:
-            return await colony.serve(call, params)
+            return await self.placement.serve(call, route, params, here)
         allowed = call.deadline - time.monotonic()
         try:
             async with asyncio.timeout(allowed):
-                return await colony.serve(call, params)
+                return await self.placement.serve(call, route, params, here)
         except TimeoutError:
             message = (
-                f"Colony '{colony.name}' did not answer '{route.intent}' within "
+                f"Colony '{route.colony.name}' did not answer '{route.intent}' within "
                 f"{max(allowed, 0) * 1000:.0f} ms. Try again, or allow it more time."
             )
-            raise ColonyError("timeout", message, colony=colony.name) from None
+            raise ColonyError("timeout", message, colony=route.colony.name) from None
 
-    def _check_evidence(self, call: Call, route: Route) -> None:
-        given = call.evidence
-        if call.depth:  # of what its caller holds, a nested call is judged on what it needs
-            given = {name: given[name] for name in route.evidence if name in given}
-        # Anyone can record anything under any name, but only a colony can give an answer.
-        given = {
-            name: item
-            for name, item in given.items()
-            if item.record.kind == "answer" or name not in self.project.intents
-        }
-        shapes = self.project.shapes
-        access.check_evidence(given, route.evidence, shapes, allow_expired=call.run.resumed)
-        call.policy = access.narrowed(call.policy, call.evidence)
-        for item in call.evidence.values():
-            call.valid_until = min(call.valid_until, item.record.valid_until or call.valid_until)
+
+def _bind(call: Call, route: Route) -> Any:
+    """Check the input, and make the call the route's. Returns the forge's parameters."""
+    params = route.parameters(call.params)
+    call.forge, call.intent, call.version = route.forge, route.intent, route.version.text
+    call.setting, call.promises = route.colony.setting, route.promises
+    if own := call.setting.policy:
+        call.policy = access.overlap(call.policy, own) if call.depth or call.policy else own
+    return params
 
 
 async def _record_failure(call: Call, error: ColonyError) -> None:
@@ -161,6 +203,5 @@ async def _record_failure(call: Call, error: ColonyError) -> None:
         parents = await call.begin()
         error.details["run_id"] = call.run.id
         payload = {"data": error.envelope()["error"], "usage": call.run.usage}
-        await call.commit(
-            Entry(call.record("failure", parents), payload, [failure_key(call.run.id)])
-        )
+        lookups = [failure_key(call.run.id)]
+        await call.commit(Entry(call.record("failure", parents), payload, lookups))

@@ -29,7 +29,11 @@ class Route:
     evidence: Sequence[str] = ()
     promises: Sequence[Promise] = ()
     timeout: float | None = None
+    apart: str | None = None
+    """The address of the process that serves it, if that is not this one."""
     fallback: list["Route"] = field(default_factory=list)
+    key: str = ""
+    """Names the route to the project's other processes."""
     resting_until: float = 0.0
 
     @classmethod
@@ -37,6 +41,27 @@ class Route:
         """A forge as an intent under its own name."""
         version = Version.parse(forge.version) or FIRST
         return cls(forge.name, version, colony, forge, evidence=forge.evidence)
+
+    def parameters(self, params: dict[str, Any]) -> Any:
+        """Check an input against both contracts, and load it for the forge."""
+        what, forge = f"The input of '{self.intent}'", self.forge
+        if self.input:
+            self.input.load(params, "invalid_input", what)
+            if not forge.schemas:  # a function cannot take the extras that the contract tolerates
+                known = self.input.fields.keys() | forge.input.fields.keys()
+                params = {name: value for name, value in params.items() if name in known}
+        return forge.input.load(params, "invalid_input", what)
+
+    def terms(self) -> dict[str, Any]:
+        """What router.yaml has settled about it."""
+        return {
+            "forge": self.forge.name,
+            "input": self.input and self.input.digest,
+            "output": self.output and self.output.digest,
+            "evidence": list(self.evidence),
+            "timeout": self.timeout,
+            "fallback": [route.colony.name for route in self.fallback],
+        }
 
     def rest(self) -> None:
         """Other replicas go first for a while. The next call after that finds out if it is back."""
@@ -64,6 +89,8 @@ class Intent:
         self.name = self.newest.intent
         self.description = description or self.newest.forge.description
         self.examples = [*examples, *self.newest.forge.examples]
+        self.versioned = bool(lowest or highest or self.newest.input or self.newest.forge.version)
+        """Whether anyone has said what its version is."""
         self._turn = 0
 
     @property

@@ -14,6 +14,7 @@ from colonyforge.ledger.writer import Transaction
 from colonyforge.router.access import LOCAL, Identity
 from colonyforge.router.envelope import Outcome, Request
 from colonyforge.router.router import Router
+from colonyforge.router.understanding import UNDERSTAND
 
 Status = Literal[
     "running", "finished", "failed", "interrupted", "cancelled", "outcome_unknown", "withdrawn"
@@ -92,6 +93,8 @@ class Runs:
             first.payload["evidence"] | (evidence or {}),
             on_progress=on_progress,
         )
+        if request.target is UNDERSTAND:
+            request.within = self._router.project.colonies.get(first.record.colony)
         return await self._router.execute(request, first)
 
     async def cancel(self, run_id: str) -> None:
@@ -171,6 +174,8 @@ class Runs:
 
     def _target(self, first: Evidence) -> str | Forge[Any]:
         name, origin = first.record.name, first.payload["origin"]
+        if (name, origin) == (UNDERSTAND.name, SCRIPT):
+            return UNDERSTAND
         intent = self._router.project.intents.get(name)
         if not origin or (intent and origin in (SCRIPT, intent.newest.forge.file)):
             return name

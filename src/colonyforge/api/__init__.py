@@ -1,0 +1,12 @@
+"""Everything that can be asked of a project, once, for the command line, HTTP and the console."""
+
+from colonyforge.api import calls as calls
+from colonyforge.api import evidence as evidence
+from colonyforge.api import proofs as proofs
+from colonyforge.api import recall as recall
+from colonyforge.api import runs as runs
+from colonyforge.api import search as search
+from colonyforge.api import tokens as tokens
+from colonyforge.api.operations import OPERATIONS as OPERATIONS
+from colonyforge.api.operations import Operation as Operation
+from colonyforge.api.operations import Session as Session

@@ -1,0 +1,1 @@
+"""Revoking, recomputing and erasing."""

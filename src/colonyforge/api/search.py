@@ -1,0 +1,1 @@
+"""Searching evidence, its lineage, and the feed."""

@@ -1,0 +1,54 @@
+"""Where a command's work is done: here, or at the router that COLONY_URL names."""
+
+import asyncio
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from colonyforge.api import Operation, Session
+from colonyforge.api.client import Client
+from colonyforge.errors import ColonyError
+from colonyforge.ledger import Ledger
+from colonyforge.ledger.ledger import LEDGER_FILE
+from colonyforge.runtime import Runtime
+from colonyforge.state import find_project
+
+
+def is_remote() -> bool:
+    return bool(os.environ.get("COLONY_URL"))
+
+
+def local_runtime() -> Runtime:
+    """The project is not loaded unless it is needed, so a broken one does not bar an audit."""
+    return Runtime(find_project(Path.cwd()))
+
+
+def ask(operation: Operation, /, **args: Any) -> Any:
+    """Do an operation and return its JSON."""
+    given = {name: value for name, value in args.items() if value is not None}
+
+    async def work() -> Any:
+        if is_remote():
+            async with Client() as client:
+                return await client.request(operation.method, operation.path, **given)
+        async with local_runtime() as runtime:
+            return await operation(Session(runtime), **given)
+
+    return asyncio.run(work())
+
+
+def open_ledger() -> Ledger:
+    """The ledger that a run from here would write to. It closes when the command ends."""
+    if is_remote():
+        message = "This command reads the ledger itself. Unset COLONY_URL and run it on the server."
+        raise ColonyError("invalid_input", message)
+    runtime = local_runtime()
+    if not (runtime.home / LEDGER_FILE).exists():
+        message = (
+            f"There is no ledger in {runtime.home} yet. Run a forge first, or set COLONY_HOME."
+        )
+        raise ColonyError("not_found", message)
+    click.get_current_context().call_on_close(runtime.ledger.close)
+    return runtime.ledger

@@ -1,0 +1,5 @@
+"""Revoking, recomputing and erasing."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,68 @@
+"""`colony serve`."""
+
+import logging
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import click
+import uvloop
+
+from colonyforge.cli.output import leave, show
+from colonyforge.cli.run import model_option
+from colonyforge.errors import ColonyError, nearest
+from colonyforge.router.placement import Placement
+from colonyforge.router.project import routes_of
+from colonyforge.runtime import Runtime
+from colonyforge.server import supervisor
+from colonyforge.server.app import App
+from colonyforge.server.serve import claim_port, serve
+from colonyforge.state import find_project
+
+
+@click.command("serve")
+@click.argument("folder", required=False, type=click.Path(path_type=Path))
+@click.option("--port", default=8000, show_default=True, type=click.IntRange(0, 65535))
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--colony", metavar="NAME", help="Be this one colony, within its limits.")
+@click.option("--apart", is_flag=True, help="Run each colony in a process of its own.")
+@model_option
+def serve_command(
+    folder: Path | None, port: int, host: str, colony: str | None, apart: bool, model: str | None
+) -> None:
+    """Serve the project in FOLDER over HTTP: the router, its colonies and the built-ins."""
+    if colony and apart:
+        raise click.UsageError("Give --colony or --apart, not both.")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    host, port = claim_port(host, port)
+    if colony:
+        supervisor.confine(folder or find_project(Path.cwd()) or Path(), colony)
+    runtime = Runtime.open(folder, model=model)
+    project = runtime.project
+    if colony and colony not in project.colonies:
+        hint = nearest(colony, project.colonies)
+        raise ColonyError("invalid_input", f"This project has no colony '{colony}'. {hint}")
+    addresses = supervisor.addresses()
+    placed = {route.colony.name for route in routes_of(project.intents.values()) if route.apart}
+    unplaced = [name for name in project.colonies if name not in {*placed, *addresses}]
+    children = supervisor.assign_ports(unplaced) if apart else {}
+    runtime.placement = Placement(
+        runtime.models.pool, lanes=not colony, addresses=addresses | children, only=colony
+    )
+
+    async def announce(app: App) -> None:
+        url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        show(f"Serving {f'colony {colony}' if colony else 'the router'} at {url}")
+        if not runtime.tokens.list():
+            show("Every request needs a token: colony token create NAME --role caller")
+
+    async def work() -> None:
+        async with AsyncExitStack() as stack:
+            if children and runtime.root:
+                flags = ["--model", model] if model else []
+                await stack.enter_async_context(
+                    supervisor.supervising(runtime.root, children, flags)
+                )
+            await serve(runtime, host, port, announce)
+
+    uvloop.run(work())
+    leave(0)

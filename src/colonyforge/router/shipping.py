@@ -1,0 +1,102 @@
+"""Sending a checked call to another process of the same project.
+
+Both ends share the ledger, so the call travels as ids and its steps join the same run. That is why
+a colony behaves the same apart as it does in the router's process.
+"""
+
+import time
+from typing import Any
+
+import msgspec
+
+from colonyforge.errors import ColonyError
+from colonyforge.forges import effects
+from colonyforge.forges.call import Answer, Call
+from colonyforge.forges.run import Dispatch, Run, Usage
+from colonyforge.ledger import Ledger, Policy, Record
+from colonyforge.router.routes import Route
+
+
+class Shipment(msgspec.Struct, array_like=True, gc=False):
+    route: str
+    input: msgspec.Raw
+    caller: str
+    run_id: str
+    resumed: bool
+    began: int
+    claim: str
+    subject: str
+    hops: int
+    path: str
+    depth: int
+    parents: tuple[str, ...]
+    evidence: dict[str, str]
+    seconds_left: float | None
+    inside: frozenset[str]
+    policy: Policy | None
+    valid_until: int
+    returns_to: str
+    strays: list[str]
+
+
+class Delivery(msgspec.Struct, array_like=True, gc=False):
+    """The answer or the error, and what it cost."""
+
+    usage: Usage
+    started: bool
+    result: Any = None
+    record: Record | None = None
+    error: dict[str, Any] | None = None
+
+
+async def pack(call: Call, route: Route) -> Shipment:
+    run = call.run
+    if not call.depth:
+        await run.hold()
+    strays = await effects.strays(call) if call.depth else []
+    return Shipment(
+        route.key,
+        call.input,
+        run.caller,
+        run.id,
+        run.resumed,
+        run.began,
+        run.claim,
+        run.subject,
+        run.hops,
+        call.path,
+        call.depth,
+        call.parents,
+        {name: item.id for name, item in call.evidence.items()},
+        call.deadline and call.deadline - time.monotonic(),
+        call.inside,
+        call.policy,
+        call.valid_until,
+        call.returns_to,
+        [effect.id for effect in strays],
+    )
+
+
+def unpack(shipment: Shipment, ledger: Ledger, dispatch: Dispatch) -> Call:
+    run = Run(ledger, shipment.caller, dispatch)
+    run.adopt(shipment.run_id, resume=shipment.resumed, below=shipment.path)
+    run.began, run.claim, run.subject = shipment.began, shipment.claim, shipment.subject
+    run.hops, run.held_elsewhere = shipment.hops, True
+    call = Call(run, msgspec.json.decode(shipment.input), shipment.parents)
+    call.path, call.depth, call.inside = shipment.path, shipment.depth, shipment.inside
+    call.policy, call.valid_until = shipment.policy, shipment.valid_until
+    call.returns_to, call.strays = shipment.returns_to, shipment.strays
+    if shipment.evidence:
+        call.evidence = {name: ledger.get(found) for name, found in shipment.evidence.items()}
+    if shipment.seconds_left is not None:
+        call.deadline = time.monotonic() + shipment.seconds_left
+    return call
+
+
+def accept(call: Call, delivery: Delivery) -> Answer:
+    """Take what came back as if it had happened here."""
+    call.run.usage.add(delivery.usage)
+    call.started = delivery.started
+    if delivery.record is None:
+        raise ColonyError.from_envelope(delivery.error or {}) or AssertionError(delivery)
+    return Answer(delivery.result, delivery.record)

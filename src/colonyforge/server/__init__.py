@@ -1,0 +1,1 @@
+"""The HTTP interface. It holds no logic of its own."""

@@ -1,0 +1,159 @@
+"""Between HTTP and operations: tokens, bodies, limits and statuses."""
+
+import asyncio
+import logging
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import parse_qsl
+
+import msgspec
+from starlette.types import Receive, Scope, Send
+
+from colonyforge.api import Operation, Session
+from colonyforge.contracts import resolve
+from colonyforge.errors import Code, ColonyError
+from colonyforge.router.envelope import too_deep
+from colonyforge.runtime import Runtime
+
+MAX_BODY_BYTES = 10 * 2**20
+
+STATUS: dict[int, tuple[Code, ...]] = {
+    400: ("invalid_input", "unsupported_version", "invalid_project"),
+    401: ("unauthenticated",),
+    403: ("forbidden",),
+    404: ("not_found",),
+    409: ("idempotency_conflict", "outcome_unknown", "cancelled"),
+    410: ("evidence_erased",),
+    413: ("too_large",),
+    422: ("evidence_missing", "evidence_stale", "evidence_revoked", "intent_unclear"),
+    429: ("rate_limited",),
+    502: (
+        "invalid_output",
+        "model_truncated",
+        "model_refused",
+        "model_unavailable",
+        "forge_failed",
+    ),
+    503: ("colony_frozen", "colony_unavailable", "ledger_unavailable"),
+    504: ("timeout",),
+}
+STATUS_OF = {code: status for status, codes in STATUS.items() for code in codes}
+
+HEADER_ARGUMENTS = {
+    b"idempotency-key": "key",
+    b"colony-timeout-ms": "timeout_ms",
+    b"colony-parent": "upstream",
+    b"colony-hops": "hops",
+}
+
+_JSON = (b"content-type", b"application/json")
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(dict[str, Any]).decode
+log = logging.getLogger("colonyforge")
+
+
+class Handler:
+    """One operation as a plain ASGI application."""
+
+    def __init__(self, runtime: Runtime, operation: Operation) -> None:
+        self._runtime = runtime
+        self._operation = operation
+        contract = operation.signature.contract
+        self._types = {
+            name: resolve(schema, contract.schema).get("type")
+            for name, schema in contract.fields.items()
+        }
+        self._headers = {key: name for key, name in HEADER_ARGUMENTS.items() if name in self._types}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        operation, headers = self._operation, dict(scope["headers"])
+        try:
+            session = authenticate(self._runtime, headers)
+            session.identity.require(*operation.roles)  # before a stranger's body is read
+            if operation.method == "GET":
+                args = self._typed(parse_qsl(scope["query_string"].decode("latin-1")))
+            else:
+                args = parse(await read_body(headers, receive))
+            for key, name in self._headers.items():
+                if key in headers:
+                    args |= self._typed([(name, headers[key].decode("latin-1"))])
+            if "path_params" in scope:
+                args |= scope["path_params"]
+            await respond(send, operation.status, await operation(session, **args))
+        except ColonyError as error:
+            await refuse(send, error)
+
+    def _typed(self, pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
+        """Text from a query or a header, as the number or boolean that is wanted."""
+        args: dict[str, Any] = {}
+        for name, text in pairs:
+            try:
+                is_text = self._types.get(name) not in ("integer", "number", "boolean")
+                args[name] = text if is_text else msgspec.json.decode(text)
+            except ValueError:
+                args[name] = text  # the contract will name the fault
+        return args
+
+
+def authenticate(runtime: Runtime, headers: Mapping[bytes, bytes]) -> Session:
+    return Session(runtime, runtime.tokens.identify(bearer(headers)))
+
+
+def bearer(headers: Mapping[bytes, bytes]) -> str:
+    scheme, _, token = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+async def read_body(headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
+    too_large = int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES
+    parts, size = [], 0
+    while not too_large:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ColonyError("invalid_input", "The request was cut short.")
+        parts.append(message.get("body", b""))
+        size += len(parts[-1])
+        too_large = size > MAX_BODY_BYTES
+        if not too_large and not message.get("more_body"):
+            return b"".join(parts)
+    await _discard(receive)
+    raise ColonyError(
+        "too_large", f"The body is over {MAX_BODY_BYTES >> 20} MB. Send less at once."
+    )
+
+
+async def _discard(receive: Receive) -> None:
+    """A client that is still sending when the connection closes may never see the refusal."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(1):
+            while (await receive()).get("more_body"):
+                pass
+
+
+def parse(body: bytes) -> dict[str, Any]:
+    try:
+        return _decode(body.removeprefix(b"\xef\xbb\xbf") or b"{}")
+    except RecursionError:
+        raise too_deep() from None
+    except ValueError as error:
+        message = f"The body must be a JSON object in UTF-8: {error}."
+        raise ColonyError("invalid_input", message) from None
+
+
+async def respond(send: Send, status: int, value: Any, *headers: tuple[bytes, bytes]) -> None:
+    body = _encode(value)
+    await send({"type": "http.response.start", "status": status, "headers": (_JSON, *headers)})
+    await send({"type": "http.response.body", "body": body})
+
+
+async def refuse(send: Send, error: ColonyError) -> None:
+    status, headers = STATUS_OF[error.code], []
+    if status == 429:
+        wait = error.details.get("retry_after")
+        headers.append((b"retry-after", b"%d" % (wait if isinstance(wait, int) else 1)))
+    elif status == 401:
+        headers.append((b"www-authenticate", b"Bearer"))
+    elif error.code == "ledger_unavailable":
+        log.error("%s", error.message)
+    await respond(send, status, error.envelope(), *headers)
