@@ -18,7 +18,7 @@ HAN = "\u3400-\u9fff\uf900-\ufaff"
 _UNSPACED = f"[{HAN}\u3000-\u30ff\uff00-\uffef]"
 _WRAP_IN_CHINESE = re.compile(f"(?<={_UNSPACED}) (?={_UNSPACED})")
 _STOP = re.compile(
-    r"(?P<chinese>[。！？]+[”’」』）》)]*)"
+    r"(?P<chinese>[。！？]+…*[”’」』）》)]*)"
     r"|(?<![.!?…])(?P<marks>[.!?…]++)(?: ?[”’»)\]]|[\"'_*])*+(?=\s)"
 )
 _NEXT_WORD = re.compile(r"\s*+[\"'“‘(\[_ ]{0,4}(\w*)")
@@ -32,6 +32,7 @@ _BEFORE_NUMBER = re.compile(
     r"no|nos|fig|vol|ch|pp?|art|sec|approx|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec", re.I
 )
 _COMMON_OPENER = re.compile(r"The|This|That|It|He|She|They|We|But|In")
+_SPEECH_TAG = re.compile(r"""[?!][”’"']\s+(?:[A-Z][\w.]*\s+){1,2}(?:said|asked|cried|replied)\b""")
 _PAUSES = (re.compile(r"[;；,，、]\s*"), re.compile(r"\s+"))
 _WIDEST_WRAP = 160
 
@@ -144,7 +145,7 @@ def _ends(paragraph: str, stop: re.Match[str]) -> bool:
         return not paragraph.startswith(("，", "；"), stop.end())
     following = _NEXT_WORD.match(paragraph, stop.end())
     after = following[1] if following else ""
-    if after[:1].islower():
+    if after[:1].islower() or _SPEECH_TAG.match(paragraph, stop.end() - 2):
         return False
     if stop[0] != ".":
         return True

@@ -8,7 +8,6 @@ from colonyforge.library.grounding import Claim, check
 from colonyforge.library.summarize.source import Sentence, Source
 
 _LONG = 30  # words
-_SHORTEST = 12
 _SURE = 0.9
 _AFTERTHOUGHT = re.compile(r"; |, (?=(?:and (?:he|she|they|it|I|we|the)|which|although|while)\b)")
 _MAIN_CLAUSE_COMES_LATER = re.compile(
@@ -22,9 +21,9 @@ _TAKES_IT_BACK = re.compile(r"\b(?:but|yet|unless|except|until|only|if|or so)\b"
 async def condense(ctx: Context, source: Source, indexes: Iterable[int]) -> dict[int, str]:
     """Shorter wordings for those of the sentences that have one which the judge approves."""
     claims = {
-        index: Claim(opening, source.sentences[index].text)
+        index: Claim(shorter, source.sentences[index].text)
         for index in indexes
-        if (opening := _opening(source.sentences[index]))
+        if (shorter := opening(source.sentences[index]))
     }
     verdicts = await check(ctx, list(claims.values()))
     return {
@@ -34,7 +33,8 @@ async def condense(ctx: Context, source: Source, indexes: Iterable[int]) -> dict
     }
 
 
-def _opening(sentence: Sentence) -> str | None:
+def opening(sentence: Sentence) -> str | None:
+    """The first half or more of a long sentence, if it can stand alone."""
     text = sentence.text
     if len(text.split()) < _LONG or sentence.narration != text or not text.endswith("."):
         return None
@@ -45,8 +45,6 @@ def _opening(sentence: Sentence) -> str | None:
         # Commas that come in pairs may enclose a clause: "The house, which was old, fell."
         interrupts = cut[0] == ", " and not rest.startswith("and") and "," in rest
         unclosed = kept.count("—") % 2 or kept.count("(") != kept.count(")")
-        if len(kept.split()) >= _SHORTEST and not (
-            interrupts or unclosed or _TAKES_IT_BACK.search(rest)
-        ):
+        if len(kept) >= len(rest) and not (interrupts or unclosed or _TAKES_IT_BACK.search(rest)):
             return kept + "…"
     return None

@@ -5,6 +5,8 @@ fair guide to which sentences there matter, so it steers the choice and is never
 """
 
 import asyncio
+import math
+import re
 from itertools import groupby
 from typing import Annotated
 
@@ -19,18 +21,20 @@ from colonyforge.library.summarize.source import Source
 from colonyforge.models.tokens import estimate_tokens
 
 # Two cores read about 50 tokens a second, so these bound the time that any text can take.
-_TOKENS_PER_PART = 520
+_TOKENS_PER_PART = 640
 _FEWEST_PARTS, _MOST_PARTS = 4, 8
 _TOKENS_PER_EXTRA_PART = 3000
 _CONDENSED = 60  # sentences
 
-_QUESTION = "Who does the most important thing in this passage, and what do they do?"
+_QUESTION = (
+    "What is the most important thing that happens in this passage? Answer in two short sentences."
+)
+_ECHO = re.compile(r"^The most important .{0,40}passage is (?:that )?")
 
 
 class Retelling(BaseModel):
-    # The bounds end a rambling reply tidily, where a token limit would fail it.
-    who: Annotated[str, Field(max_length=30)]
-    does: Annotated[str, Field(max_length=140)]
+    # The bound ends a rambling reply tidily, where a token limit would fail it.
+    summary: Annotated[str, Field(max_length=250)]
 
 
 async def summarize(ctx: Context, source: Source, limit: int) -> Summary:
@@ -82,10 +86,14 @@ def _shortlist(
     extractor: Extractor, part: list[int], weights: dict[int, float], budget: int
 ) -> list[int]:
     """The part's weightiest sentences, with their context, that fit the budget."""
+
+    def tokens(index: int) -> int:
+        return estimate_tokens(extractor.source.sentences[index].text)
+
     chosen: set[int] = set()
-    for index in sorted(part, key=weights.__getitem__, reverse=True):
+    for index in sorted(part, key=lambda one: -weights[one] / math.sqrt(tokens(one) + 20)):
         new = (extractor.references.excerpt(index) or frozenset([index])) - chosen
-        cost = sum(estimate_tokens(extractor.source.sentences[one].text) for one in new)
+        cost = sum(map(tokens, new))
         if cost <= budget:
             chosen |= new
             budget -= cost
@@ -98,7 +106,7 @@ async def _retell(ctx: Context, extractor: Extractor, shortlist: list[int]) -> s
     prompt = f"{join(extractor.quote(shortlist), ' ')}\n\n{_QUESTION}"
     try:
         reply = await ctx.ask(
-            prompt, Retelling, persistent="Be brief.", max_tokens=200, temperature=0
+            prompt, Retelling, persistent="You summarise texts.", max_tokens=400, temperature=0
         )
     except ColonyError as error:
         if error.code in ("too_large", "model_truncated") and (half := len(shortlist) // 2):
@@ -106,4 +114,4 @@ async def _retell(ctx: Context, extractor: Extractor, shortlist: list[int]) -> s
             return " ".join([await _retell(ctx, extractor, one) for one in halves])
         spans = [extractor.source.sentences[index].span for index in shortlist]
         raise located(error, extractor.source.text, spans) from error
-    return f"{reply.who} {reply.does}"
+    return _ECHO.sub("", reply.summary)

@@ -1,6 +1,5 @@
 """Summarise in the source's own words: choose the weightiest excerpts that fit, and quote them."""
 
-import math
 import re
 import statistics
 from collections import Counter
@@ -35,7 +34,9 @@ class Extractor:
     def choose(self, weights: Mapping[int, float], limit: int) -> set[int]:
         """The sentences that give the most weight for `limit`, each with what it leans on."""
         ranked = sorted(weights, key=weights.__getitem__, reverse=True)[:_CANDIDATES]
-        ranked += sorted(weights)[-2:]
+        in_order = sorted(weights)
+        opening, ending = self._introductions(in_order), in_order[-2:]
+        ranked += opening + ending
         excerpts = {index: found for index in ranked if (found := self.references.excerpt(index))}
         about = {index: set(terms(self.text(index))) for index in excerpts}
         first, extent = min(weights), max(weights) - min(weights) + 1
@@ -51,12 +52,14 @@ class Extractor:
             cost = sum(self.source.length(self.text(one)) for one in new) or 1
             context = sum(weights.get(one, 0) for one in new - {index})
             fresh = len(about[index] - told) / (len(about[index]) or 1)
-            gain = (weights[index] * fresh + 0.2 * context) * 0.7 ** crowding[part(index)]
-            return gain / math.sqrt(cost + 10)
+            gain = (weights[index] + 0.6 * context) * fresh * 0.6 ** crowding[part(index)]
+            return float(gain / (cost + 10) ** 0.6)
 
         def take(index: int, room: int) -> bool:
             excerpt = excerpts.pop(index)
-            if excerpt <= chosen or self.length(self.quote(chosen | excerpt)) > room:
+            if index in chosen or (told and about[index] <= told):
+                return False
+            if self.length(self.quote(chosen | excerpt)) > room:
                 return False
             chosen.update(excerpt)
             told.update(term for one in excerpt for term in terms(self.text(one)))
@@ -64,19 +67,16 @@ class Extractor:
             return True
 
         # A reader needs to know who it is about and how it ends, whatever the weights say.
-        in_order = sorted(weights)
-        for choices, room in (
-            (self._introductions(in_order), limit),
-            (in_order[-2:], limit * 2 // 3),
-        ):
+        for choices, room in (opening, limit), (ending, limit):
             for index in sorted(excerpts.keys() & choices, key=merit, reverse=True):
                 if take(index, room):
                     break
         # The last few words of room would go to whatever is short, however trivial.
         floor = statistics.median(weights.values())
+        usual_size = statistics.median(map(len, about.values())) if about else 0
         while excerpts:
             best = max(excerpts, key=merit)
-            if weights[best] < floor and chosen:
+            if chosen and (weights[best] < floor or len(about[best]) < min(4, usual_size)):
                 del excerpts[best]
             else:
                 take(best, limit)
@@ -104,9 +104,12 @@ class Extractor:
         """The sentences in order. One that does not follow on from the last starts a new line."""
         runs: list[list[int]] = []
         quoted = sorted(indexes)
-        # What a shortened sentence leaves off may be what the next one refers to.
+        # What a shortened sentence leaves off may be what another one refers to.
+        leaned_on = {index - 1 for index in quoted}
+        for index in quoted:
+            leaned_on |= (self.references.excerpt(index) or frozenset()) - {index}
         texts = {
-            index: self.source.sentences[index].text if index + 1 in quoted else self.text(index)
+            index: self.source.sentences[index].text if index in leaned_on else self.text(index)
             for index in quoted
         }
         for index in quoted:
@@ -143,7 +146,13 @@ class Extractor:
         lead = self.people.lead
         sentences = self.source.sentences
         naming = (index for index in indexes if lead and lead in sentences[index].narration)
-        return list(islice(naming, 2)) or indexes[:1]
+        first = list(islice(naming, 3))
+        describes = re.compile(rf"{lead}(?:是|,? (?:a|an|the|my|(?:is|was) (?:a|an|the))\b)")
+        return (
+            [one for one in first if describes.search(sentences[one].text)][:1]
+            or first[:1]
+            or indexes[:1]
+        )
 
     def _span(self, index: int) -> Span:
         return self.source.sentences[index].span

@@ -13,12 +13,14 @@ from colonyforge.library.summarize import embedded, hosted
 from colonyforge.library.summarize.result import Summary
 from colonyforge.library.summarize.source import Source
 
+_LIMIT = "Most words, or characters for Chinese. By default 300, or 450 for a text over 6,000."
+
 
 @forge(reuse=True)
 async def summarize(
     ctx: Context,
     text: Document,
-    limit: Annotated[int, Field(ge=1, description="Most words; characters for Chinese.")] = 300,
+    limit: Annotated[int | None, Field(ge=1, description=_LIMIT)] = None,
 ) -> Summary:
     """Summarise a text of any length, citing the source of every sentence."""
     if not any(character.isalnum() for character in text):
@@ -26,6 +28,7 @@ async def summarize(
             "invalid_input", "The text has no words to summarise. Give one with --file or --text."
         )
     source = await asyncio.to_thread(Source, text)
+    limit = limit or (450 if source.length(text) > 6000 else 300)
     if ctx.model.embedded:
         return await embedded.summarize(ctx, source, limit)
     return await hosted.summarize(ctx, source, limit)

@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 
 from colonyforge.library.summarize.extract import Extractor
 from colonyforge.library.summarize.salience import HEADING
-from colonyforge.library.words import terms
 from colonyforge.models.embeddings import ENGLISH, MULTILINGUAL, embed
 
 Floats = NDArray[np.float32]
 
-_MOST_EMBEDDED = 1500  # sentences; about ten seconds
+_MOST_EMBEDDED = 1200  # sentences; about twenty seconds
 _STRETCHES = 30
 _EVENTS = (
     "{} was poor and had lost everything.",
@@ -40,6 +39,16 @@ _EVENTS = (
     "{} disappeared and was never seen again.",
     "{} died.",
 )
+_STAGE_BUSINESS = (
+    "{} turned pale, with wide eyes.",
+    "{} smiled, nodded and looked at them.",
+    "{} sighed and frowned.",
+    "{} talked and laughed over the food and drink.",
+    "{} wore a long coat and had grey hair.",
+    "{} stood up and walked across the room.",
+    "{} said nothing, and there was a silence.",
+    "The sky was grey and the wind was cold.",
+)
 
 
 class Plot:
@@ -50,23 +59,32 @@ class Plot:
         self._model = ENGLISH if source.english else MULTILINGUAL
         self.indexes = _likeliest(salience)
         texts = [source.sentences[index].text for index in self.indexes]
-        self._vectors = embed(texts, self._model)
-        self._vectors -= self._vectors.mean(axis=0)
-        # "The door opened" is near to many things only because it says so little.
-        self._substance = np.array([min(1, (len(terms(text)) + 1) / 7) for text in texts])
-        either = [[event.format(who) for event in _EVENTS] for who in ("He", "She")]
-        events = sum(embed(phrasing, self._model) for phrasing in either) / 2
-        stakes = _standard((self._vectors @ np.transpose(events)).max(axis=1) * self._substance)
-        self._scores = stakes + _standard([salience[index] for index in self.indexes])
+        self._vectors = self._centred(texts)
+        # With names left in, every sentence about the hero seems to mean much the same.
+        deeds = self._centred([extractor.people.anonymous(text) for text in texts])
+        self._scores = (
+            1.4 * _standard([salience[index] for index in self.indexes])
+            + 0.6 * self._likeness(deeds, _EVENTS)
+            - 0.8 * self._likeness(deeds, _STAGE_BUSINESS)
+        )
 
     def follow(self, retelling: str, among: Iterable[int]) -> None:
         """Raise the sentences that are nearest to a retelling of the part that holds them."""
         rows = np.isin(self.indexes, list(among))
-        nearness = self._vectors[rows] @ embed([retelling], self._model)[0]
-        self._scores[rows] += 0.6 * np.maximum(0, _standard(nearness * self._substance[rows]))
+        self._scores[rows] += _standard(self._vectors[rows] @ embed([retelling], self._model)[0])
 
     def weights(self) -> dict[int, float]:
-        return dict(zip(self.indexes, np.exp(0.5 * self._scores).tolist(), strict=True))
+        return dict(zip(self.indexes, np.exp(0.4 * self._scores).tolist(), strict=True))
+
+    def _centred(self, texts: list[str]) -> Floats:
+        vectors = embed(texts, self._model)
+        return np.asarray(vectors - vectors.mean(axis=0), np.float32)
+
+    def _likeness(self, vectors: Floats, kinds: Sequence[str]) -> Floats:
+        he, she = (
+            embed([kind.format(who) for kind in kinds], self._model) for who in ("He", "She")
+        )
+        return _standard((vectors @ (he + she).T).max(axis=1))
 
 
 def _likeliest(salience: dict[int, float]) -> list[int]:
@@ -82,4 +100,4 @@ def _likeliest(salience: dict[int, float]) -> list[int]:
 
 def _standard(values: Sequence[float] | Floats) -> Floats:
     array = np.asarray(values, np.float32)
-    return np.asarray((array - array.mean()) / (array.std() + 1e-6), np.float32)
+    return np.asarray(np.clip((array - array.mean()) / (array.std() + 1e-6), -3, 3), np.float32)

@@ -1,8 +1,8 @@
 """Which other sentences must be quoted with a sentence for it to stay true.
 
 Lifted out alone, "He stole it" accuses whoever the summary mentioned last, and a line of dialogue
-goes to the nearest name. So speech keeps its speaker and a pronoun keeps the sentences back to the
-last one about somebody. A sentence for which that cannot be arranged is not quoted.
+goes to the nearest name. So speech keeps its speaker and a pronoun keeps the last sentence about
+someone whom it could mean. A sentence for which that cannot be arranged is not quoted.
 """
 
 import re
@@ -12,11 +12,12 @@ from colonyforge.library.summarize.people import People
 from colonyforge.library.summarize.source import Sentence, Source
 
 _MOST_SENTENCES = 6
+_REACH = 8  # sentences
 _SHORT_SPEECH = 90  # characters; cutting a speech this short saves little and can change its sense
 
 _POINTS_BACK = re.compile(
-    r"\W*(?:(?:But|And|Then|Yet) )?(?:(?:This|That|These|Those|Such|Both|Neither|Instead|Otherwise"
-    r"|It(?! (?:seem|appear|was \w+ that|is \w+ that))|Once there)\b"
+    r"\W*(?:(?:But|And|Then|Yet) )?(?:(?:This|That|These|Those|Such|Both|Neither|Instead|Nor"
+    r"|Otherwise|It(?! (?:seem|appear|was \w+ that|is \w+ that))|Once there)\b"
     r"|这|那|于是|所以|因此|如是|接连)",
     re.I,
 )
@@ -25,7 +26,7 @@ _SAYS = re.compile(
     r"\b(?:said|says|asked|answered|replied|cried|added|exclaimed|whispered|shouted|called|wrote"
     r"|murmured|muttered|continued|remarked|told)\b"
 )
-_SUBJECT_LEFT_OUT = re.compile("[便又也就才却还仍再都只倒可但而幸有直见坐站看]")
+_SUBJECT = re.compile("(?:^|[，；])[但而可是]*[我他她]")
 
 
 class References:
@@ -82,21 +83,36 @@ class References:
             needs.add(index + 1)
         if index and _POINTS_BACK.match(sentence.text):
             needs.add(index - 1)
-        if self._leans_back(sentence):
-            for earlier in range(index - 1, max(-1, index - _MOST_SENTENCES - 1), -1):
-                needs.add(earlier)
-                if self._people.count(self._sentences[earlier].text):
-                    break
+        if self._omits_subject(sentence) and index:
+            needs.add(index - 1)
+        narrated = self._people.dangling(sentence.narration)
+        for pronoun in sorted(narrated | self._people.dangling(sentence.text)):
+            leading_up = self._back_to_antecedent(index, pronoun, pronoun in narrated)
+            if leading_up is None:
+                return None
+            needs |= leading_up
         return needs
 
-    def _leans_back(self, sentence: Sentence) -> bool:
-        if self._people.dangles(sentence.text) or self._people.dangles(sentence.narration):
-            return True
-        # Chinese leaves out a subject that has not changed, which is a pronoun that cannot be seen.
-        opening = re.split("[；：“]", sentence.narration)[0]
-        return bool(_SUBJECT_LEFT_OUT.match(opening)) and not (
-            self._people.count(opening) or "我" in opening
-        )
+    def _omits_subject(self, sentence: Sentence) -> bool:
+        """Chinese leaves out a subject that has not changed: a pronoun that cannot be seen."""
+        if not self._chinese or not _narrates(sentence):
+            return False
+        return not (self._people.count(sentence.narration) or _SUBJECT.search(sentence.narration))
+
+    def _back_to_antecedent(self, index: int, pronoun: str, narrated: bool) -> set[int] | None:
+        """The sentences back to the nearest one with someone whom the pronoun could mean."""
+        if pronoun in ("they", "他们"):  # often everyone present, whom no one sentence lists
+            return {max(0, index - 1)}
+        found = set()
+        for earlier in range(index - 1, max(-1, index - _REACH - 1), -1):
+            sentence = self._sentences[earlier]
+            words = sentence.narration if narrated else sentence.text
+            if self._people.could_be(pronoun, words):
+                return found | {earlier}
+            # A sentence on the way with no such pronoun may bring someone in by an unknown noun.
+            if words and not self._people.dangling(words):
+                found.add(earlier)
+        return found if index <= _REACH else None  # the text itself has not said yet
 
     def _speech(self, index: int) -> range:
         """The sentences that share one pair of quotation marks with this one."""

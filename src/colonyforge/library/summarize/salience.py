@@ -12,7 +12,7 @@ _TURN = re.compile(
     r"\b(?:at last|finally|in the end|one (?:day|night|morning|evening)|years? (?:later|ago)"
     r"|decided?|resolved|refused?|agreed?|confess\w*|discover\w*|recogni[sz]ed?|reali[sz]ed?"
     r"|admitted|died|dead|death|kill\w*|murder\w*|married|arrest\w*|stole\w*|no longer)\b"
-    r"|终于|原来|有一天|从此|自此|竟|决定|决计|死了|杀|偷|被|结果",
+    r"|终于|原来|有一天|从此|自此|竟|决定|决计|死了|杀|偷|打[伤断折死]|被|结果",
     re.I,
 )
 _QUESTION = re.compile(r"[?？]\W*$")
@@ -22,24 +22,26 @@ HEADING = 0.01
 def salience(source: Source, people: People) -> dict[int, float]:
     """A weight for every sentence, about 1 for an ordinary one."""
     sentences = source.sentences
-    about = [set(terms(sentence.text)) for sentence in sentences]
+    about = [set(terms(people.anonymous(sentence.text))) for sentence in sentences]
     spread = Counter(term for one in about for term in one)
-    central = [sum(math.log(spread[term]) for term in one) / (len(one) + 4) ** 0.8 for one in about]
-    most_central = max(central) or 1
-    prominence = people.prominence
-    unmet = set(prominence)
+    last_seen = {term: index for index, one in enumerate(about) for term in one}
+    unmet = set(people.prominence)
     weights = {}
     for index, sentence in enumerate(sentences):
         if source.is_heading(sentence):
             weights[index] = HEADING
             continue
         named = people.named(sentence.text)
-        weight = 0.1 + central[index] / most_central
-        weight += 0.6 * max((prominence[name] for name in named), default=0)
-        weight += 0.4 * bool(_TURN.search(sentence.text))
+        weight = 0.1 + 0.4 * math.log1p(min(len(about[index]), 12))
+        weight += 0.6 * max((people.prominence[name] for name in named), default=0)
+        weight += 0.6 * bool(_TURN.search(sentence.text))
+        weight += 0.25 * (index == 0 or sentences[index - 1].paragraph != sentence.paragraph)
+        # The last mention of something that the text kept returning to tells how it was settled.
+        settles = sum(math.log(spread[term]) for term in about[index] if last_seen[term] == index)
+        weight += 0.4 * min(1, settles / math.sqrt(len(about[index]) + 6))
         # Where a narrator first names someone is usually where we are told who they are.
         if met := unmet & people.named(sentence.narration):
-            weight += max(prominence[name] for name in met) ** 2
+            weight += 0.5 * max(people.prominence[name] for name in met)
             unmet -= met
-        weights[index] = weight * (0.6 if _QUESTION.search(sentence.text) else 1)
+        weights[index] = weight * (0.7 if _QUESTION.search(sentence.text) else 1)
     return weights

@@ -10,6 +10,9 @@ from colonyforge.library.words import is_chinese, is_english
 
 _CLOSERS = {"“": "”", "‘": "’", "「": "」", "『": "』", "«": "»", '"': '"', "'": "'"}
 _MARK = re.compile("[“”‘’「」『』«»\"']")
+_TERM = re.compile(
+    r"(?<=[\w—])( ?)[“\"](\w[\w ]{0,24}\w)[”\"]"
+)  # a nickname or the like, not speech
 _LAST_MARK = re.compile(r"[.!?…:。！？：]\W*$")
 _LABEL = re.compile(r"[\d〇一二三四五六七八九十年月日。]+|(?:CHAPTER|Chapter) \w+\.")
 _LONGEST_WORD = 20  # characters; so that a line with no spaces is not one word
@@ -114,6 +117,7 @@ def _tale(text: str, blocks: list[Span]) -> set[int]:
 
 def _scan(text: str, still_open: str) -> tuple[str, str]:
     """The words outside quotation marks, and the marks left open at the end."""
+    text = _TERM.sub(r"\1\2", text)
     narration = []
     position = 0
     for found in _MARK.finditer(text):

@@ -25,7 +25,7 @@ async def verified(
     failed: list[Statement] = []
     previous_kept = True
     for statement, verdict in zip(draft, verdicts, strict=True):
-        leans = not statement.starts_line and extractor.people.dangles(statement.text)
+        leans = not statement.starts_line and bool(extractor.people.dangling(statement.text))
         previous_kept = verdict.supported and (previous_kept or not leans)
         if not previous_kept:
             failed.append(statement)
