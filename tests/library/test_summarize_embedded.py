@@ -37,7 +37,7 @@ def quoted(text, phrase):
         ("“Listen,” said Anna. “I stole it.”", "“Listen,” said Anna. “I stole it.”"),
         ("“Well?” said Anna.\n\n“I stole it.”", None),
         (
-            f"Anna said: “Listen. {'The road was long. ' * 6}I stole a horse. Then I slept.”",
+            f"Anna said: “Listen. {'The road was long. ' * 9}I stole a horse. Then I slept.”",
             "Anna said: “Listen… I stole a horse.”",
         ),
     ],

@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field
 
 from colonyforge.errors import ColonyError
 from colonyforge.forges.context import Context
+from colonyforge.library.summarize.choice import extract
 from colonyforge.library.summarize.condense import condense
 from colonyforge.library.summarize.extract import Extractor
 from colonyforge.library.summarize.result import Summary, join, located
@@ -66,7 +67,7 @@ async def summarize(ctx: Context, source: Source, limit: int) -> Summary:
         )
     # Quoting most of a short text would not be a summary.
     limit = min(limit, max(source.length(source.text) * 2 // 5, 60))
-    statements = await asyncio.to_thread(extractor.extract, plot.weights(), limit)
+    statements = await asyncio.to_thread(extract, extractor, plot.weights(), limit)
     return Summary.of(statements, source.space, extractor.coverage(read), note)
 
 

@@ -13,6 +13,7 @@ from colonyforge.errors import ColonyError
 from colonyforge.forges.context import Context
 from colonyforge.forges.reduce import reduce_to_fit
 from colonyforge.forges.split import Span, chunks, sentences, unwrap
+from colonyforge.library.summarize.choice import extract_from
 from colonyforge.library.summarize.extract import Extractor
 from colonyforge.library.summarize.result import Statement, Summary, extent, located
 from colonyforge.library.summarize.source import Source
@@ -100,7 +101,7 @@ class Writer:
                 return [note for half in halves for note in await self.write(ctx, half, shorter)]
             raise located(error, source.text, _spans(lines)) from error
         notes = [note for written in draft.sentences if (note := self._cite(written, lines))]
-        return notes or self.extractor.extract_from(extent(_spans(lines)), length)
+        return notes or extract_from(self.extractor, extent(_spans(lines)), length)
 
     def _cite(self, written: Written, lines: Notes) -> Statement | None:
         text = unwrap(written.text)

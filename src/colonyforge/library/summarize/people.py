@@ -93,9 +93,9 @@ class People:
             return any(map(self.count, _CHINESE_SUBJECT.findall(text)))
         if _MAY_BE[pronoun].search(text):
             return True
-        return pronoun != "they" and any(
-            self._pronouns.get(name, pronoun) == pronoun for name in self.named(text)
-        )
+        if pronoun == "they":  # that person and their companions
+            return bool(self.count(text))
+        return any(self._pronouns.get(name, pronoun) == pronoun for name in self.named(text))
 
     def anonymous(self, text: str) -> str:
         """The text with "someone" for each name."""

@@ -58,33 +58,34 @@ class Plot:
         source, salience = extractor.source, extractor.salience
         self._model = ENGLISH if source.english else MULTILINGUAL
         self.indexes = _likeliest(salience)
-        texts = [source.sentences[index].text for index in self.indexes]
-        self._vectors = self._centred(texts)
         # With names left in, every sentence about the hero seems to mean much the same.
-        deeds = self._centred([extractor.people.anonymous(text) for text in texts])
+        self._anonymous = extractor.people.anonymous
+        texts = [self._anonymous(source.sentences[index].text) for index in self.indexes]
+        self._vectors = embed(texts, self._model)
+        self._vectors -= self._vectors.mean(axis=0)
         self._scores = (
-            1.4 * _standard([salience[index] for index in self.indexes])
-            + 0.6 * self._likeness(deeds, _EVENTS)
-            - 0.8 * self._likeness(deeds, _STAGE_BUSINESS)
+            1.5 * _standard([salience[index] for index in self.indexes])
+            + 0.6 * _standard([extractor.concerns_lead(index) for index in self.indexes])
+            + 0.5 * self._likeness(_EVENTS)
+            - 0.8 * self._likeness(_STAGE_BUSINESS)
+            + 0.2 * _standard(self.indexes)  # the stakes rise
         )
 
     def follow(self, retelling: str, among: Iterable[int]) -> None:
         """Raise the sentences that are nearest to a retelling of the part that holds them."""
         rows = np.isin(self.indexes, list(among))
-        self._scores[rows] += _standard(self._vectors[rows] @ embed([retelling], self._model)[0])
+        self._scores[rows] += _standard(
+            self._vectors[rows] @ embed([self._anonymous(retelling)], self._model)[0]
+        )
 
     def weights(self) -> dict[int, float]:
         return dict(zip(self.indexes, np.exp(0.4 * self._scores).tolist(), strict=True))
 
-    def _centred(self, texts: list[str]) -> Floats:
-        vectors = embed(texts, self._model)
-        return np.asarray(vectors - vectors.mean(axis=0), np.float32)
-
-    def _likeness(self, vectors: Floats, kinds: Sequence[str]) -> Floats:
+    def _likeness(self, kinds: Sequence[str]) -> Floats:
         he, she = (
             embed([kind.format(who) for kind in kinds], self._model) for who in ("He", "She")
         )
-        return _standard((vectors @ (he + she).T).max(axis=1))
+        return _standard((self._vectors @ (he + she).T).max(axis=1))
 
 
 def _likeliest(salience: dict[int, float]) -> list[int]:

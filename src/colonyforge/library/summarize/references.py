@@ -13,7 +13,7 @@ from colonyforge.library.summarize.source import Sentence, Source
 
 _MOST_SENTENCES = 6
 _REACH = 8  # sentences
-_SHORT_SPEECH = 90  # characters; cutting a speech this short saves little and can change its sense
+_SHORT_SPEECH = 400  # characters; its point may come anywhere in it, so it is quoted whole
 
 _POINTS_BACK = re.compile(
     r"\W*(?:(?:But|And|Then|Yet) )?(?:(?:This|That|These|Those|Such|Both|Neither|Instead|Nor"
@@ -77,7 +77,7 @@ class References:
         needs = {speaker}
         speech = self._speech(index)
         size = sum(len(self._sentences[part].text) for part in speech if part != speaker)
-        if size * (3 if self._chinese else 1) <= _SHORT_SPEECH:
+        if size * (3 if self._chinese else 1) <= _SHORT_SPEECH and len(speech) <= 4:
             needs.update(speech)
         if sentence.text.endswith((":", "：")) and index + 1 < len(self._sentences):
             needs.add(index + 1)

@@ -15,6 +15,13 @@ _TURN = re.compile(
     r"|终于|原来|有一天|从此|自此|竟|决定|决计|死了|杀|偷|打[伤断折死]|被|结果",
     re.I,
 )
+_WILL = re.compile(
+    r"\b(?:want|wish|hope|demand|insist|forb[ia]d|order|threat|promis|persua|yield|must|won.t|never)"
+)
+_GESTURE = re.compile(
+    r"\b(?:eyes?|face|lips|hands?|arms?|head|voice|knees|feet|pale|smil\w+|blush\w*|sighe?d?"
+    r"|looked|glanc\w+|stared)\b"
+)
 _QUESTION = re.compile(r"[?？]\W*$")
 HEADING = 0.01
 
@@ -32,9 +39,13 @@ def salience(source: Source, people: People) -> dict[int, float]:
             weights[index] = HEADING
             continue
         named = people.named(sentence.text)
-        weight = 0.1 + 0.4 * math.log1p(min(len(about[index]), 12))
-        weight += 0.6 * max((people.prominence[name] for name in named), default=0)
+        # Short narration says little, but a short line of speech may say the most.
+        substance = max(len(about[index]), 8 if sentence.open_before else 0)
+        weight = 0.4 + 0.4 * math.log1p(min(substance, 12))
+        weight += 0.4 * max((people.prominence[name] for name in named), default=0)
         weight += 0.6 * bool(_TURN.search(sentence.text))
+        weight += 0.3 * bool(_WILL.search(sentence.text))
+        weight -= 0.3 * bool(_GESTURE.search(sentence.text))
         weight += 0.25 * (index == 0 or sentences[index - 1].paragraph != sentence.paragraph)
         # The last mention of something that the text kept returning to tells how it was settled.
         settles = sum(math.log(spread[term]) for term in about[index] if last_seen[term] == index)

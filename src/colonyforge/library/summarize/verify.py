@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from colonyforge.forges.context import Context
 from colonyforge.forges.split import Span, unwrap
 from colonyforge.library.grounding import Claim, check, missing
+from colonyforge.library.summarize.choice import extract_from
 from colonyforge.library.summarize.extract import Extractor
 from colonyforge.library.summarize.result import Statement
 from colonyforge.library.words import terms, words
@@ -39,7 +40,7 @@ async def verified(
     if not passages:
         whole = Span(0, len(extractor.source.text))
         note = "Nothing that it wrote was both supported and short enough, so the text is quoted."
-        return extractor.extract_from(whole, limit), note
+        return extract_from(extractor, whole, limit), note
 
     for statement in failed:
         passages = _with_quotation(passages, statement, extractor, limit)

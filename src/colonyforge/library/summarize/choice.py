@@ -1,0 +1,101 @@
+"""Choose the excerpts that tell the most within the limit."""
+
+import re
+import statistics
+from collections import Counter
+from collections.abc import Mapping
+from itertools import islice
+
+from colonyforge.forges.split import Span
+from colonyforge.library.summarize.extract import Extractor
+from colonyforge.library.summarize.result import Statement
+from colonyforge.library.words import terms
+
+_CANDIDATES = 25  # with more, the last of the room goes to whatever is short, however trivial
+_PARTS = 6
+_CROWDING = 0.6  # what an excerpt is worth after each other one from its part of the text
+_CONTEXT = 0.8  # how much of the weight of the sentences that it brings along counts for it
+_THRIFT = 0.8  # the power of its length by which its weight is divided
+_LONG = 300  # sentences
+
+
+def extract(extractor: Extractor, weights: Mapping[int, float], limit: int) -> list[Statement]:
+    """A summary in the source's own words, from the sentences that have a weight. Never empty."""
+    ranked = sorted(weights, key=weights.__getitem__, reverse=True)
+    choice = _Choice(extractor, weights, limit)
+    for alternatives in _essentials(extractor, sorted(weights)):
+        choice.take(alternatives, most=1)
+    choice.take(ranked[: max(_CANDIDATES, limit // 12)])
+    if choice.chosen:
+        return extractor.quote(choice.chosen)
+
+    # Nothing fits with its context. A sentence alone has no neighbour to be mistaken for.
+    for index in ranked[: 10 * _CANDIDATES]:
+        if extractor.length(alone := extractor.quote([index])) <= limit:
+            return alone
+    [whole] = extractor.quote(ranked[:1])
+    return [Statement(extractor.source.cut(whole.text, limit), whole.spans)]
+
+
+def extract_from(extractor: Extractor, span: Span, limit: int) -> list[Statement]:
+    """A summary of part of the text, made with no model at all."""
+    weights = {index: extractor.salience[index] for index in extractor.source.within(span)}
+    return extract(extractor, weights, limit)
+
+
+def _essentials(extractor: Extractor, indexes: list[int]) -> list[list[int]]:
+    """Sentences of which a reader needs one each, whatever the weights: who, and how it ends."""
+    lead, sentences = extractor.people.lead, extractor.source.sentences
+    naming = (index for index in indexes if lead and lead in sentences[index].narration)
+    first = list(islice(naming, 3)) or indexes[:1]
+    describes = re.compile(rf"{lead}(?:是|,? (?:a|an|the|my|(?:is|was) (?:a|an|the))\b)")
+    described = [index for index in first if describes.search(sentences[index].text)]
+    essentials = [(described or first)[:1], indexes[-2:]]
+    if len(indexes) > _LONG:  # its last line is then a cadence, and its outcome comes just before
+        tenth = len(indexes) // 10
+        essentials += [indexes[-tenth:], indexes[:tenth]]
+    return essentials
+
+
+class _Choice:
+    def __init__(self, extractor: Extractor, weights: Mapping[int, float], limit: int) -> None:
+        self.chosen: set[int] = set()
+        self._extractor = extractor
+        self._weights = weights
+        self._limit = limit
+        self._usual = statistics.median(weights.values())
+        self._first, self._last = min(weights), max(weights)
+        self._told: set[str] = set()
+        self._crowding: Counter[int] = Counter()
+
+    def take(self, indexes: list[int], most: int | None = None) -> None:
+        """Add the best of these sentences in turn, each with its context, if it fits."""
+        extractor = self._extractor
+        waiting = {
+            index: found for index in indexes if (found := extractor.references.excerpt(index))
+        }
+        about = {index: self._about(excerpt) for index, excerpt in waiting.items()}
+        taken = 0
+        while waiting and taken != most:
+            best = max(waiting, key=lambda one: self._merit(one, waiting[one], about[one]))
+            longer = self.chosen | waiting.pop(best)
+            says_nothing_new = self.chosen and about[best] <= self._told
+            if not says_nothing_new and extractor.length(extractor.quote(longer)) <= self._limit:
+                self.chosen = longer
+                self._told |= about[best]
+                self._crowding[self._part(best)] += 1
+                taken += 1
+
+    def _merit(self, index: int, excerpt: frozenset[int], about: set[str]) -> float:
+        new = excerpt - self.chosen
+        cost = sum(self._extractor.source.length(self._extractor.text(one)) for one in new)
+        context = sum(max(0, self._weights.get(one, 0) - self._usual) for one in new - {index})
+        fresh = len(about - self._told) / (len(about) + 2)
+        gain = (self._weights[index] + _CONTEXT * context) * fresh
+        return float(gain * _CROWDING ** self._crowding[self._part(index)] / (cost + 10) ** _THRIFT)
+
+    def _about(self, excerpt: frozenset[int]) -> set[str]:
+        return {term for index in excerpt for term in terms(self._extractor.text(index))}
+
+    def _part(self, index: int) -> int:
+        return (index - self._first) * _PARTS // (self._last - self._first + 1)
