@@ -7,7 +7,12 @@ if TYPE_CHECKING:
     from colonyforge.api.client import Client as Client
     from colonyforge.contracts import Contract as Contract
     from colonyforge.errors import ColonyError as ColonyError
+    from colonyforge.errors import Waiting as Waiting
     from colonyforge.files import Document as Document
+    from colonyforge.files.parameters import File as File
+    from colonyforge.files.parameters import OutPath as OutPath
+    from colonyforge.forges.approval import Decision as Decision
+    from colonyforge.forges.approval import Proposal as Proposal
     from colonyforge.forges.context import Context as Context
     from colonyforge.forges.forge import Forge as Forge
     from colonyforge.forges.forge import forge as forge
@@ -23,12 +28,17 @@ _HOMES = {
     "ColonyError": "errors",
     "Context": "forges.context",
     "Contract": "contracts",
+    "Decision": "forges.approval",
     "Document": "files",
+    "File": "files.parameters",
     "Forge": "forges.forge",
     "Outcome": "router.envelope",
+    "OutPath": "files.parameters",
     "Progress": "forges.run",
+    "Proposal": "forges.approval",
     "Runtime": "runtime",
     "Usage": "forges.run",
+    "Waiting": "errors",
     "forge": "forges.forge",
     "run": "runtime",
 }

@@ -16,6 +16,8 @@ Code = Literal[
     "idempotency_conflict",
     "outcome_unknown",
     "cancelled",
+    "waiting",
+    "declined",
     "evidence_erased",
     "too_large",
     "rate_limited",
@@ -56,11 +58,26 @@ class ColonyError(Exception):
     def from_envelope(envelope: dict[str, Any]) -> "ColonyError | None":
         """The error that another process sent, or None if that is not what this is."""
         match envelope:
+            case {"status": "waiting", "run_id": str(run_id)}:
+                return Waiting(run_id, str(envelope.get("title", ""))[:500])
             case {"status": "error", "error": {"code": code, **rest}} if code in get_args(Code):
                 details = rest.get("details")
                 message = str(rest.get("message", code))[:2000]
                 return ColonyError(code, message, **(details if isinstance(details, dict) else {}))
         return None
+
+
+class Waiting(ColonyError):
+    """Not a failure: the run needs a person, holds nothing meanwhile, and goes on when resumed."""
+
+    def __init__(self, run_id: str, title: str) -> None:
+        message = f"Waiting for a person: {title}\nTo go on: colony runs approve {run_id}"
+        super().__init__("waiting", message, run_id=run_id)
+        self.run_id = run_id
+        self.title = title
+
+    def envelope(self) -> dict[str, Any]:
+        return {"status": "waiting", "run_id": self.run_id, "title": self.title}
 
 
 def nearest(word: str, known: Iterable[str]) -> str:

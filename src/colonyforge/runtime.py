@@ -5,9 +5,11 @@ import sys
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from datetime import datetime
 from functools import cache, cached_property, partial
 from importlib import import_module
+from importlib.metadata import entry_points
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Self, TypeVar
@@ -15,11 +17,12 @@ from typing import Any, Self, TypeVar
 from colonyforge.colonies.colony import Models
 from colonyforge.errors import ColonyError
 from colonyforge.forges import effects
-from colonyforge.forges.context import plain
+from colonyforge.forges.approval import Proposal
 from colonyforge.forges.durations import EvidenceKind
 from colonyforge.forges.forge import Forge
+from colonyforge.forges.holdings import plain
 from colonyforge.forges.loading import load_target, names_file
-from colonyforge.forges.run import Progress
+from colonyforge.forges.run import ORDINARY, Mode, Progress
 from colonyforge.ledger import Ledger
 from colonyforge.models.chat import Model
 from colonyforge.router.access import LOCAL
@@ -36,6 +39,8 @@ from colonyforge.state import find_project, is_project, state_folder
 T = TypeVar("T")
 
 SHUTDOWN_SECONDS = 30
+
+_YES = Mode(yes=LOCAL.name)
 
 
 class Runtime:
@@ -96,7 +101,7 @@ class Runtime:
 
     @property
     def runs(self) -> Runs:
-        """List, show, resume, cancel and settle runs."""
+        """List, show, follow, decide on, resume, cancel and settle runs."""
         return Runs(self.router)
 
     async def execute(
@@ -109,22 +114,36 @@ class Runtime:
         subject: str | None = None,
         key: str | None = None,
         timeout: float | None = None,
+        yes: bool = False,
+        approver: Callable[[Proposal], Any] | None = None,
         on_progress: Callable[[Progress], None] | None = None,
     ) -> Outcome:
         """Run an intent or a forge. Returns once the answer is on disk, or raises `ColonyError`.
 
         `evidence` maps names to ids. `subject` is whom the data is about, for erasure. The same
-        `key` joins, resumes or returns the same run. `timeout` is in seconds.
+        `key` joins, resumes or returns the same run. `timeout` is in seconds. `yes` approves every
+        step; `approver` is asked about each; with neither, a step that needs one raises `Waiting`.
         """
         params = {} if input is None else plain(input)
         request = Request(
             target, params, LOCAL, version, evidence, subject, key, timeout, on_progress
         )
+        request.approver = approver
+        if yes:
+            request.mode = _YES
         return await self.router.execute(request)
 
-    async def understand(self, text: str, **options: Any) -> Outcome:
+    async def start(
+        self, target: str | Forge[Any], input: Any = None, *, yes: bool = False, **options: Any
+    ) -> str:
+        """Start a run in the background, and return its id. See `runs` for the rest."""
+        request = Request(target, plain(input or {}), mode=_YES if yes else ORDINARY, **options)
+        return await self.runs.start(request)
+
+    async def understand(self, text: str, *, yes: bool = False, **options: Any) -> Outcome:
         """Run whichever intent `text` asks for, or raise `intent_unclear`. Options as `execute`."""
-        return await understand(self.router, text, Request("", None, **options))
+        request = Request("", None, mode=_YES if yes else ORDINARY, **options)
+        return await understand(self.router, text, request)
 
     async def record(
         self,
@@ -148,6 +167,10 @@ class Runtime:
                 await asyncio.wait(acting, timeout=SHUTDOWN_SECONDS)
             await self.models.close()
 
+        if router := self.__dict__.get("router"):  # they can be resumed
+            for task in router.background:
+                task.cancel()
+            await asyncio.gather(*router.background, return_exceptions=True)
         await self.placement.close(finish, SHUTDOWN_SECONDS if effects.acting else 1)
         for part in ("router", "tokens"):
             self.__dict__.pop(part, None)
@@ -162,11 +185,25 @@ class Runtime:
 
 
 def _built_ins() -> dict[str, Callable[[], Forge[Any]]]:
-    """Found by name and not imported, because they are written on top of this module."""
-    names = import_module("colonyforge.library").BUILT_INS
-    return {
-        name: cache(partial(resolve_name, f"colonyforge.library.{name}:{name}")) for name in names
-    }
+    """Ours, and those that installed packages offer in the entry point group `colonyforge.forges`.
+
+    Each is imported when it is first asked for. Ours are written on top of this module.
+    """
+    places = {point.name: point.value for point in entry_points(group="colonyforge.forges")}
+    ours = import_module("colonyforge.library").BUILT_INS
+    places |= {name: f"colonyforge.library.{name}:{name}" for name in ours}
+    return {name: cache(partial(_import_forge, name, place)) for name, place in places.items()}
+
+
+def _import_forge(name: str, place: str) -> Forge[Any]:
+    try:
+        found = resolve_name(place)
+    except Exception as error:
+        message = f"The forge '{name}' at {place} cannot be imported: {error!r}. Reinstall it."
+        raise ColonyError("invalid_project", message) from error
+    if not isinstance(found, Forge):
+        raise ColonyError("invalid_project", f"{place} is not a forge. Mark it with @forge.")
+    return found if found.name == name else replace(found, name=name)
 
 
 def run(target: str | Forge[Any], /, **params: Any) -> Outcome:

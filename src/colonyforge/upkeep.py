@@ -2,9 +2,17 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from colonyforge.errors import ColonyError
+from colonyforge.forges.run import BACKGROUND
+from colonyforge.ledger import Evidence
+from colonyforge.router.access import Identity
+from colonyforge.router.retention import Retention
+from colonyforge.router.run_status import status
+from colonyforge.router.runs import Runs
 from colonyforge.runtime import Runtime
 
 log = logging.getLogger("colonyforge")
@@ -12,7 +20,10 @@ log = logging.getLogger("colonyforge")
 
 async def keep_up(runtime: Runtime) -> None:
     """Runs until it is cancelled."""
-    await asyncio.gather(every(1, runtime, _refresh_knowledge))
+    chores = [every(1, runtime, _refresh_knowledge), every(5, runtime, _index)]
+    if not runtime.placement.only:
+        chores += [_pick_up_runs(runtime), _retain(runtime)]
+    await asyncio.gather(*chores)
 
 
 async def every(
@@ -35,3 +46,35 @@ async def _refresh_knowledge(runtime: Runtime) -> None:
     """A changed file recalls what was cited from it, whether or not anyone searches again."""
     shelves = [colony.shelf for colony in runtime.project.colonies.values() if colony.shelf]
     await asyncio.gather(*(shelf.refresh(runtime.ledger) for shelf in shelves))
+
+
+async def _index(runtime: Runtime) -> None:
+    from colonyforge.ledger.search import catch_up
+
+    await asyncio.to_thread(catch_up, runtime.ledger)
+
+
+async def _retain(runtime: Runtime) -> None:
+    retention = Retention(runtime.ledger, {})
+
+    async def enforce(runtime: Runtime) -> None:
+        nonlocal retention
+        if retention.periods != runtime.project.retention:
+            retention = Retention(runtime.ledger, runtime.project.retention)
+        await retention.enforce(reason="Its retention period is over.")
+
+    shortest = min(runtime.project.retention.values(), default=math.inf) / 1000
+    await every(min(max(shortest / 2, 1), 600), runtime, enforce)
+
+
+async def _pick_up_runs(runtime: Runtime) -> None:
+    """Background runs that the last server did not finish."""
+    ledger = runtime.ledger
+
+    def unfinished() -> list[Evidence]:
+        started = ledger.walk(BACKGROUND, lambda _: True, unless="answer:")
+        return [first for first in started if status(ledger, first) in ("queued", "interrupted")]
+
+    for first in await asyncio.to_thread(unfinished):
+        with suppress(ColonyError):
+            Runs(runtime.router, Identity(first.record.caller, "caller")).carry_on(first)

@@ -6,10 +6,11 @@ from pydantic import AwareDatetime, BaseModel, Field
 
 from colonyforge.api.operations import ANYONE, Id, Name, Session, operation
 from colonyforge.errors import ColonyError
+from colonyforge.forges.run import Mode
 from colonyforge.router.access import LOCAL
 from colonyforge.router.envelope import Request
 from colonyforge.router.facts import record_fact
-from colonyforge.router.understanding import understand
+from colonyforge.router.understanding import interpret, understand
 
 MAX_FREE_TEXT = 20_000
 
@@ -41,10 +42,15 @@ async def execute(
     attachments: Annotated[dict[Name, Attachment], Field(max_length=100)] | None = None,
     key: str | None = None,
     timeout_ms: Annotated[float, Field(gt=0, le=1e9)] | None = None,
+    background: bool = False,
+    yes: bool = False,
     upstream: Id | None = None,
     hops: Annotated[int, Field(ge=0, le=1000)] = 0,
 ) -> dict[str, Any]:
-    """Run an intent on an input, or whichever intent some free text asks for."""
+    """Run an intent on an input, or whichever intent some free text asks for.
+
+    With `background` the answer is 202 and the run's id. `yes` approves every step; admins only.
+    """
     if (intent is None) == (text is None) or (text is not None and input is not None):
         raise ColonyError("invalid_input", "Send either `intent` with `input`, or `text`.")
     caller = session.identity
@@ -57,6 +63,13 @@ async def execute(
     timeout = timeout_ms and timeout_ms / 1000
     request = Request(intent or "", input or {}, caller, version, evidence, subject, key, timeout)
     request.remote, request.upstream, request.hops = caller is not LOCAL, upstream or "", hops
+    if yes:
+        caller.require("approver")
+        request.mode = Mode(yes=caller.name)
     router = session.runtime.router
+    if background:
+        if text is not None:
+            await interpret(router, text, request)
+        return {"status": "started", "run_id": await session.runs.start(request)}
     outcome = await (router.execute(request) if text is None else understand(router, text, request))
     return outcome.envelope()

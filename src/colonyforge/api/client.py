@@ -2,15 +2,15 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import Any, Self
 from urllib.parse import quote, urlencode
 
 import msgspec
 
 from colonyforge.errors import ColonyError
-from colonyforge.forges.context import plain
-from colonyforge.http import Broken, Pool
+from colonyforge.forges.holdings import plain
+from colonyforge.http import Broken, Pool, proxy_for
 from colonyforge.router.envelope import Outcome
 
 
@@ -54,20 +54,24 @@ class Client:
         try:
             response = await self.pool.send(method, url, self.headers, body)
         except Broken as error:
-            message = f"No answer from {self.url}: {error}. Check COLONY_URL and the server."
-            raise ColonyError("colony_unavailable", message) from None
+            raise self._no_answer(str(error)) from None
+        return self._read(response.status, response.body)
+
+    async def stream(self, path: str, /, **args: Any) -> AsyncIterator[dict[str, Any]]:
+        """The server-sent events of an operation, such as `/v1/runs/{id}/events`."""
+        import aiohttp
+
+        url, _ = self.locate("GET", path, args)
+        options: Any = {"headers": self.headers, "allow_redirects": False, "read_bufsize": 2**24}
         try:
-            answer = msgspec.json.decode(response.body, type=dict[str, Any])
-        except ValueError:
-            answer = None
-        if answer and (refusal := ColonyError.from_envelope(answer)):
-            raise refusal
-        if answer is None or response.status >= 300:
-            message = (
-                f"{self.url} answered {response.status}, and not as a router. Check COLONY_URL."
-            )
-            raise ColonyError("colony_unavailable", message)
-        return answer
+            async with (await self.pool.session()).get(
+                url, proxy=proxy_for(self.url), **options
+            ) as reply:
+                async for line in reply.content:
+                    if reply.status != 200 or line.startswith(b"data: "):
+                        yield self._read(reply.status, line.removeprefix(b"data: "))
+        except (aiohttp.ClientError, OSError):
+            raise self._no_answer("the connection broke") from None
 
     def locate(self, method: str, path: str, args: dict[str, Any]) -> tuple[str, bytes | None]:
         """The URL and the body of a request."""
@@ -95,3 +99,18 @@ class Client:
     ) -> Outcome:
         options["timeout_ms"] = timeout and timeout * 1000
         return Outcome.from_envelope(await self.request("POST", "/v1/execute", **body, **options))
+
+    def _read(self, status: int, body: bytes) -> dict[str, Any]:
+        try:
+            answer = msgspec.json.decode(body, type=dict[str, Any])
+        except ValueError:
+            answer = None
+        if answer and status != 200 and (refusal := ColonyError.from_envelope(answer)):
+            raise refusal
+        if answer is None or status >= 300:
+            raise self._no_answer(f"it sent {status}, and not as a router would")
+        return answer
+
+    def _no_answer(self, reason: str) -> ColonyError:
+        message = f"No answer from {self.url}: {reason}. Check COLONY_URL and the server."
+        return ColonyError("colony_unavailable", message)

@@ -12,6 +12,7 @@ from colonyforge.contracts.signatures import Signature
 from colonyforge.forges.forge import NAME_PATTERN
 from colonyforge.ledger import Ledger
 from colonyforge.router.access import LOCAL, Identity, Role
+from colonyforge.router.runs import Runs
 
 if TYPE_CHECKING:
     from colonyforge.runtime import Runtime
@@ -35,6 +36,10 @@ class Session:
     @property
     def ledger(self) -> Ledger:
         return self.runtime.ledger
+
+    @property
+    def runs(self) -> Runs:
+        return Runs(self.runtime.router, self.identity)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ _COMMANDS = {
     "check": ("project", "Check the project, and name the file and line of any fault."),
     "serve": ("serve", "Serve the project over HTTP."),
     "token": ("token", "Create, list and revoke tokens."),
-    "runs": ("runs", "List, inspect, resume, cancel and settle runs."),
+    "runs": ("runs", "List, follow, approve, resume, cancel and settle runs."),
     "ledger": ("ledger", "Look at the evidence, prove it, recall it and erase it."),
     "verify": ("verify", "Check a receipt, with no ledger at hand."),
 }

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import AsyncGenerator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,27 @@ def ask(operation: Operation, /, **args: Any) -> Any:
             return await operation(Session(runtime), **given)
 
     return asyncio.run(work())
+
+
+def listen(operation: Operation, /, **args: Any) -> Iterator[dict[str, Any]]:
+    """The events of an operation that streams."""
+
+    async def events() -> AsyncGenerator[dict[str, Any]]:
+        async with Client() if is_remote() else local_runtime() as host:
+            if isinstance(host, Client):
+                source = host.stream(operation.path, **args)
+            else:
+                source = await operation(Session(host), **args)
+            async for event in source:
+                yield event
+
+    async def following() -> dict[str, Any] | None:
+        return await anext(stream, None)
+
+    with asyncio.Runner() as runner:
+        stream = events()
+        while event := runner.run(following()):
+            yield event
 
 
 def open_ledger() -> Ledger:

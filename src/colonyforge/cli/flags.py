@@ -2,21 +2,26 @@
 
 import json
 import os
+import shutil
 from collections.abc import Collection, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
 
 from colonyforge.contracts import Contract, resolve
 from colonyforge.errors import ColonyError
-from colonyforge.files import decode
 from colonyforge.files.documents import read_document
+from colonyforge.files.parameters import File
+from colonyforge.files.text import decode, reading
 
 
 class Flags:
     """The options for a contract's fields, and the way back from their values to an input."""
 
-    def __init__(self, contract: Contract, taken: Collection[str]) -> None:
+    def __init__(self, contract: Contract, taken: Collection[str], *, upload: bool) -> None:
+        self._upload = upload
         self._root = contract.schema
         self._taken = {*taken}
         self._required = resolve(contract.schema, contract.schema).get("required", [])
@@ -26,10 +31,14 @@ class Flags:
         self.options: list[click.Option] = []
         fields = {name: resolve(schema, self._root) for name, schema in contract.fields.items()}
         for name, schema in fields.items():
-            self._add_field(name, schema)
+            self._add_field(name, schema, resolve(contract.fields[name], {}))
         # A parameter called `text` is as good as a document, where nothing else is.
         documents = [name for name, schema in fields.items() if schema.get("format") == "document"]
-        if not documents and fields.get("text", {}).get("type") == "string":
+        if (
+            not documents
+            and "file" not in fields
+            and fields.get("text", {}).get("type") == "string"
+        ):
             documents = ["text"]
         for name in documents:
             self._add_file(name, alone=len(documents) == 1)
@@ -56,17 +65,22 @@ class Flags:
                 )
         return params
 
-    def _add_field(self, name: str, schema: dict[str, Any]) -> None:
+    def _add_field(self, name: str, schema: dict[str, Any], own: dict[str, Any]) -> None:
         flag = self._free(name.replace("_", "-"))
         notes = [schema.get("description", "")]
         if name in self._required:
             notes.append("[required]")
         elif schema.get("default") is not None:
             notes.append(f"[default: {json.dumps(schema['default'], ensure_ascii=False)}]")
-        if schema.get("type") == "array":
+        items = resolve(schema.get("items", {}), self._root)
+        if "file" in (schema.get("format"), items.get("format")):
+            several = bool(items)
+            notes[0] = own.get("description", "")  # and not how a file is written in JSON
+            notes.insert(1, "Repeat it for several files." * several + " - is standard input.")
+            self._add(name, [flag], notes, type=_File(several, self._upload), multiple=several)
+        elif schema.get("type") == "array":
             notes.insert(1, "Repeat it, or give a JSON list.")
-            items = _Items(resolve(schema.get("items", {}), self._root))
-            self._add(name, [flag], notes, type=items, multiple=True)
+            self._add(name, [flag], notes, type=_Items(items), multiple=True)
         elif schema.get("type") == "boolean":
             self._add(name, [flag], notes, type=click.BOOL, is_flag=False, flag_value=True)
             self._add(name, [self._free(f"no-{flag[2:]}")], [], flag_value=False, hidden=True)
@@ -110,7 +124,12 @@ class _Value(click.ParamType[Any]):
             for choice in schema.get("enum", [])
         }
         only = next(iter(self._types)) if len(self._types) == 1 else "value"
-        self.name = {"string": "text", "object": "json", "array": "json"}.get(only, only)
+        self._is_path = schema.get("format") == "path"
+        self.name = (
+            "path"
+            if self._is_path
+            else {"string": "text", "object": "json", "array": "json"}.get(only, only)
+        )
 
     def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str | None:
         return f"[{'|'.join(self._choices)}]" if self._choices else None
@@ -120,6 +139,8 @@ class _Value(click.ParamType[Any]):
             value = decode(os.fsencode(value), "The argument")
         if value in self._choices:
             return self._choices[value]
+        if self._is_path:  # a run may be resumed from another folder
+            return str(Path(value).absolute())
         if "string" in self._types:
             return value
         try:
@@ -140,3 +161,26 @@ class _Items(_Value):
             except (ValueError, RecursionError):
                 pass  # text that merely starts with a bracket
         return [super().convert(value, param, ctx)]
+
+
+class _File(click.ParamType[Any]):
+    """A path, or for a remote router the content."""
+
+    name = "path"
+
+    def __init__(self, several: bool, upload: bool) -> None:
+        self._several = several
+        self._upload = upload
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        assert ctx
+        if value == "-" or Path(value).is_fifo():  # a forge may need to read it twice
+            with reading(value), click.open_file(value, "rb") as stream:
+                spool = Path(ctx.find_root().with_resource(TemporaryDirectory()), "standard input")
+                with spool.open("wb") as copy:
+                    shutil.copyfileobj(stream, copy)
+            value = spool
+        file = File.at(value)
+        sent = File.of(file.name, file.read_bytes()) if self._upload else file
+        described = sent.model_dump(exclude_none=True)
+        return [described] if self._several else described

@@ -37,6 +37,9 @@ def reporting(ctx: click.Context) -> Iterator[None]:
             traceback.print_exception(error)
         if ctx.meta.get(_JSON):
             show_json(error.envelope())
+        if error.code == "waiting":
+            note(error.message)
+            ctx.exit(3)
         note(f"Error: {error.message}")
         ctx.exit(2 if error.code == "invalid_input" and "run_id" not in error.details else 1)
 

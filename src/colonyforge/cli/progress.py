@@ -19,6 +19,7 @@ class ProgressLine:
         self._stage: Progress | None = None
         self._stage_began = self._shown = time.monotonic()
         self._drawn = False
+        self.paused = False
 
     def update(self, progress: Progress) -> None:
         """A report with no stage only brings the tokens up to date."""
@@ -29,7 +30,7 @@ class ProgressLine:
                 self._stage_began = moment
             self._stage = progress
         # Until a model has answered, its download may be drawing a bar of its own.
-        if not (progress.usage.model_calls or progress.done):
+        if self.paused or not (progress.usage.model_calls or progress.done):
             return
         if moment - self._shown >= (_REDRAW_SECONDS if self._live else _LOG_SECONDS):
             self._shown = moment

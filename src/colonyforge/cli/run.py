@@ -1,7 +1,8 @@
 """`colony run`."""
 
 import asyncio
-import time
+import subprocess
+import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
@@ -13,20 +14,19 @@ from colonyforge.api import calls
 from colonyforge.api.client import Client
 from colonyforge.cli.backend import ask, is_remote
 from colonyforge.cli.flags import Flags
-from colonyforge.cli.output import count, json_option, note, show, show_json
-from colonyforge.cli.progress import ProgressLine, duration
+from colonyforge.cli.follow import follow
+from colonyforge.cli.output import json_option, note, show, show_json
 from colonyforge.contracts import Contract
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.files import read_source
 from colonyforge.forges.forge import Forge
 from colonyforge.forges.loading import load_target, names_file
-from colonyforge.forges.run import Progress
+from colonyforge.forges.run import Mode
 from colonyforge.ledger import new_id
-from colonyforge.router.envelope import Outcome
+from colonyforge.router.access import LOCAL
+from colonyforge.router.envelope import Outcome, Request
 from colonyforge.router.project import BUILT_IN
 from colonyforge.runtime import Runtime
-
-INTERRUPTED = 130
 
 
 def _pairs(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -36,6 +36,7 @@ def _pairs(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]) -> di
 
 
 model_option = click.option("--model", metavar="MODEL", help="openai:NAME or local:REPO_OR_GGUF.")
+yes_option = click.option("--yes", is_flag=True, help="Approve every step that would ask a person.")
 evidence_option = click.option(
     "--evidence", multiple=True, metavar="NAME=ID", callback=_pairs, help="Evidence to bring."
 )
@@ -45,7 +46,8 @@ evidence_option = click.option(
 @click.option("--input", "input_file", metavar="FILE", help="Take parameters from JSON or YAML.")
 @model_option
 @click.option("--key", metavar="KEY", help="The same key resumes or returns the same run.")
-@click.option("--yes", is_flag=True, help="Approve every step that would ask a person.")
+@yes_option
+@click.option("--background", is_flag=True, help="Start it, print the run's id, and return.")
 @evidence_option
 @click.option("--subject", metavar="WHO", help="Whom the data is about, for erasure.")
 @click.option("--intent-version", metavar="V", help="The version to ask for. [default: newest]")
@@ -89,7 +91,7 @@ def run_command(ctx: click.Context, name: str, args: list[str]) -> None:
         if error.code != "not_found":
             raise
         raise ColonyError("invalid_input", error.message) from None
-    flags = Flags(target.contract, [*_OWN_FLAGS, "--help"])
+    flags = Flags(target.contract, [*_OWN_FLAGS, "--help"], upload=isinstance(target.host, Client))
     command = click.Command(name, params=[*flags.options, *_common.params], help=target.description)
     ctx.command = click.Command("run", options_metavar="")
     values = command.make_context(name, args, ctx).params
@@ -101,8 +103,13 @@ def run_command(ctx: click.Context, name: str, args: list[str]) -> None:
         "subject": values["subject"],
         "key": values["key"],
     }
-    start = partial(target.execute, params, **options)
-    follow(target.host, lambda report: start(on_progress=report), params, as_json=values["as_json"])
+    if values["background"]:
+        run_id = _start(target, params, values["yes"], values["model"], options)
+        show_json({"status": "started", "run_id": run_id}) if values["as_json"] else show(run_id)
+        note(f"Follow it with `colony runs follow {run_id}`.")
+        return
+    execute = partial(target.execute, params, yes=values["yes"], **options)
+    follow(target.host, execute, params, as_json=values["as_json"])
 
 
 class _Target(NamedTuple):
@@ -110,6 +117,31 @@ class _Target(NamedTuple):
     description: str
     host: Runtime | Client
     execute: Callable[..., Awaitable[Outcome]]
+    name: str | Forge[Any]
+
+
+def _start(target: _Target, params: Any, yes: bool, model: str | None, options: Any) -> str:
+    """A server carries the run out, or else a process of its own that outlives this one."""
+    if isinstance(runtime := target.host, Client):
+        started = ask(
+            calls.execute, intent=target.name, input=params, background=True, yes=yes, **options
+        )
+        return str(started["run_id"])
+
+    async def enqueue() -> str:
+        async with runtime:
+            mode = Mode(yes=LOCAL.name if yes else "")
+            return (
+                await runtime.router.enqueue(Request(target.name, params, mode=mode, **options))
+            ).id
+
+    run_id = asyncio.run(enqueue())
+    command = [sys.executable, "-m", "colonyforge", "runs", "resume", run_id]
+    silent: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    subprocess.Popen(
+        command + (["--model", model] if model else []), start_new_session=True, **silent
+    )
+    return run_id
 
 
 def _find(name: str, flags: dict[str, Any]) -> _Target:
@@ -118,7 +150,7 @@ def _find(name: str, flags: dict[str, Any]) -> _Target:
     intent = runtime.project.intent(target)
     route = intent.choose(flags["intent_version"])[0]
     contract = route.input or route.forge.input
-    return _Target(contract, intent.description, runtime, partial(runtime.execute, target))
+    return _Target(contract, intent.description, runtime, partial(runtime.execute, target), target)
 
 
 def _find_remote(name: str) -> _Target:
@@ -127,7 +159,9 @@ def _find_remote(name: str) -> _Target:
         raise ColonyError("not_found", f"There is no intent '{name}'. {nearest(name, intents)}")
     client = Client()
 
-    async def execute(params: Any, on_progress: object, **options: Any) -> Outcome:
+    async def execute(
+        params: Any, on_progress: object, approver: object, **options: Any
+    ) -> Outcome:
         if intent["side_effects"] and not options["key"]:
             options["key"] = new_id()
             note(f"To retry this safely, add --key {options['key']}")
@@ -136,60 +170,10 @@ def _find_remote(name: str) -> _Target:
             outcome.contract = Runtime(None).project.intent(name).newest.forge.output
         return outcome
 
-    return _Target(Contract(intent["input"]), intent["description"], client, execute)
+    return _Target(Contract(intent["input"]), intent["description"], client, execute, name)
 
 
 _LENIENT: dict[str, Any] = {"ignore_unknown_options": True, "allow_extra_args": True}
-
-
-def follow(
-    host: Runtime | Client,
-    start: Callable[[Callable[[Progress], None]], Awaitable[Outcome]],
-    params: dict[str, Any],
-    *,
-    as_json: bool,
-) -> None:
-    """Show a run's progress, and then its answer."""
-    line, began = ProgressLine(), time.monotonic()
-
-    async def work() -> Outcome:
-        async with host:
-            return await start(line.update)
-
-    try:
-        try:
-            outcome = asyncio.run(work())
-        finally:
-            line.clear()
-    except KeyboardInterrupt:
-        how = (
-            f" Finished steps are kept: `colony runs resume {line.run_id}`." if line.run_id else ""
-        )
-        note(f"Interrupted.{how}")
-        raise SystemExit(INTERRUPTED) from None
-    present(outcome, params, time.monotonic() - began, as_json=as_json)
-
-
-def present(outcome: Outcome, params: dict[str, Any], seconds: float = 0, *, as_json: bool) -> None:
-    if as_json:
-        show_json(outcome.envelope())
-        return
-    if render := getattr(outcome.value, "render", None):
-        show(render(params))
-    elif isinstance(outcome.result, str):
-        show(outcome.result)
-    else:
-        show_json(outcome.result)
-    usage = outcome.usage
-    cost = [
-        count(usage.model_calls, "model call"),
-        *[f"{count(usage.reused_steps, 'step')} reused"] * bool(usage.reused_steps),
-        f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out",
-        *[duration(seconds)] * bool(seconds),
-    ]
-    # A result that is meant for a pipe keeps standard output to itself.
-    tell = show if render else note
-    tell(f"Cost: {' · '.join(cost)}\nEvidence: {outcome.evidence_id}")
 
 
 def _read_input(file: str | None) -> dict[str, Any]:

@@ -121,7 +121,9 @@ class Colony:
         """Perform a call that the router has checked, on the caller's loop unless given a lane."""
         if not self._described:
             await self._describe(call)
-        act = perform_once if call.forge.side_effects else perform
+        forge = call.forge
+        guarded = forge.side_effects or not (forge.repeatable or call.run.mode.act)
+        act = perform_once if guarded else perform
         if self.name in call.inside:  # a second place could only be had by waiting for itself
             return await (lane.run(act, call, params) if lane else act(call, params))
         if turn := self._gate.enter():

@@ -59,3 +59,4 @@ class ColonyFile(BaseModel, extra="forbid", frozen=True):
     culture: Culture = Culture()
     limits: Limits = Limits()
     access_policy: AccessPolicy | None = None
+    retention: Duration | None = None

@@ -20,6 +20,7 @@ from colonyforge.files import Source
 Schema = dict[str, Any] | bool
 
 _MAX_FAULTS = 10
+_CONTEXTS = {local: {"local": local} for local in (False, True)}
 _PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000)
 
 
@@ -92,12 +93,15 @@ class Contract:
         """`faults` as sentences."""
         return [str(fault) for fault in self.faults(value)]
 
-    def load(self, value: Any, code: Code, what: str) -> Any:
-        """Check a JSON value and return it as the contract's type. `what` names it in errors."""
+    def load(self, value: Any, code: Code, what: str, *, local: bool = False) -> Any:
+        """Check a JSON value and return it as the contract's type. `what` names it in errors.
+
+        Only a value from a `local` caller may name a path on this machine.
+        """
         if faults := self._schema_faults(value):
             raise _broken(code, what, faults)
         try:
-            return self.typed(value)
+            return self.typed(value, local=local)
         except pydantic.ValidationError as error:
             raise _broken(code, what, _type_faults(error)) from None
 
@@ -135,12 +139,14 @@ class Contract:
         faults = (fault for error in errors for fault in explain(error, self.schema))
         return list(islice(faults, _MAX_FAULTS))
 
-    def typed(self, value: Any) -> Any:
+    def typed(self, value: Any, *, local: bool = False) -> Any:
         """A JSON value that has passed already, as the contract's type."""
         # The schema has settled the types already; strict models would refuse a date as text.
         if self._adapter is None:
             return value
-        return self._adapter.validator.validate_python(value, strict=False)
+        return self._adapter.validator.validate_python(
+            value, strict=False, context=_CONTEXTS[local]
+        )
 
 
 def resolve(schema: Schema, root: Schema) -> dict[str, Any]:

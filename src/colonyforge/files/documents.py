@@ -17,7 +17,7 @@ from pathlib import Path, PurePath
 from xml.etree import ElementTree
 
 from colonyforge.errors import ColonyError
-from colonyforge.files.text import MAX_FILE_BYTES, decode
+from colonyforge.files.text import MAX_FILE_BYTES, decode, reading
 
 MAX_UNPACKED_BYTES = 256 * 2**20
 
@@ -65,7 +65,7 @@ def document_text(data: bytes, name: str) -> str:
 
 def read_bytes(path: Path) -> bytes:
     """The bytes of a file that is within the size limit."""
-    with _reading(path), path.open("rb") as file:
+    with reading(path), path.open("rb") as file:
         _check_size(os.fstat(file.fileno()).st_size, str(path))
         data = file.read(MAX_FILE_BYTES + 1)
     _check_size(len(data), str(path))
@@ -76,7 +76,7 @@ def list_files(folder: Path) -> dict[str, Path]:
     """Files by their path below `folder`, `2` before `10`, except hidden and temporary ones."""
 
     def walk(here: Path, above: frozenset[Path]) -> Iterator[Path]:
-        with _reading(here):
+        with reading(here):
             paths = [path for path in here.iterdir() if not _UNWANTED.fullmatch(path.name)]
             for path in sorted(paths, key=_natural):
                 if not path.is_dir():
@@ -94,7 +94,7 @@ def list_files(folder: Path) -> dict[str, Path]:
 
 def regular(path: Path) -> Path:
     """Refuse a pipe or device that lies in a folder: reading it might never end."""
-    with _reading(path):
+    with reading(path):
         if not stat.S_ISREG(path.stat().st_mode):
             raise ColonyError("invalid_input", f"{path} is not an ordinary file. Remove it.")
     return path
@@ -122,17 +122,6 @@ def office_archive(data: bytes, name: str, suffix: str) -> Iterator[zipfile.ZipF
     except Exception as error:
         message = f"{name} is corrupt or is not a {suffix} file. Save it again as {suffix} or text."
         raise ColonyError("invalid_input", message) from error
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except FileNotFoundError:
-        raise ColonyError("invalid_input", f"{path} does not exist. Check the path.") from None
-    except OSError as error:
-        message = f"Cannot read {path}: {error.strerror}. Check the path and its permissions."
-        raise ColonyError("invalid_input", message) from None
 
 
 def _check_size(size: int, name: str) -> None:

@@ -1,6 +1,8 @@
 """Bytes to text. This is the only place that decodes a user's file."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -19,12 +21,22 @@ Document = Annotated[
 def read_text(path: Path | str, *, limit: int = MAX_FILE_BYTES) -> str:
     """The text of a file, or of standard input for `-`, with LF line ends."""
     name = "standard input" if path == "-" else str(path)
-    try:
+    with reading(name):
         if path == "-":
             data = sys.stdin.buffer.read(limit + 1)
         else:
             with Path(path).open("rb") as file:
                 data = file.read(limit + 1)
+    if len(data) > limit:
+        raise ColonyError("too_large", f"{name} is over {limit / 2**20:g} MB. Split it.")
+    return decode(data, name)
+
+
+@contextmanager
+def reading(name: Path | str) -> Iterator[None]:
+    """Say what is wrong with a path that cannot be read."""
+    try:
+        yield
     except FileNotFoundError:
         raise ColonyError("invalid_input", f"{name} does not exist. Check the path.") from None
     except IsADirectoryError:
@@ -32,9 +44,6 @@ def read_text(path: Path | str, *, limit: int = MAX_FILE_BYTES) -> str:
     except OSError as error:
         message = f"Cannot read {name}: {error.strerror}. Check the path and its permissions."
         raise ColonyError("invalid_input", message) from None
-    if len(data) > limit:
-        raise ColonyError("too_large", f"{name} is over {limit / 2**20:g} MB. Split it.")
-    return decode(data, name)
 
 
 def decode(data: bytes, name: str) -> str:

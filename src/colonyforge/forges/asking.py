@@ -25,8 +25,12 @@ async def ask(trail: Trail, question: Question) -> Reply:
         return _stored_reply(finished)
 
     # The path's last part says what was asked, and not by which run or nested call.
-    lookups = [run.ledger.key("reply", run.caller, path.rpartition("/")[2])] * call.forge.reuse
-    if lookups and (earlier := _reusable(call, lookups[0])):
+    asked = path.rpartition("/")[2]
+    lookups = (
+        [run.ledger.key("reply", run.caller, asked)] if call.forge.reuse and run.mode.reuse else []
+    )
+    earlier = _reusable(call, lookups[0]) if lookups else None
+    if earlier := earlier or (_untouched(call, path) if run.mode.previous else None):
         run.usage.reused_steps += 1
         reply = _stored_reply(earlier)
         copy_of, fresh_until = earlier.record.copy_of or earlier.id, earlier.payload["fresh_until"]
@@ -66,6 +70,22 @@ def _reusable(call: Call, key: str) -> Evidence | None:
     if earlier and earlier.state == "valid" and earlier.payload["fresh_until"] > now():
         return earlier
     return None
+
+
+def _untouched(call: Call, path: str) -> Evidence | None:
+    """The reply that the run being redone got to the very same question.
+
+    It fell with that run, but it holds unless it was itself at fault: revoked, or from a revoked
+    model or configuration, or behind an answer that was revoked for being wrong.
+    """
+    run = call.run
+    earlier = run.previous.get(("reply", path))
+    if not (earlier and run.mode.reuse):
+        return None
+    reply = earlier.record
+    causes = [f"copy:{reply.copy_of or reply.id}", f"model:{reply.model}", f"config:{reply.config}"]
+    marks = run.ledger.store.marks([*causes, f"replies:{reply.run}"])
+    return None if any(mark.time >= reply.time for mark in marks.values()) else earlier
 
 
 def _stored_reply(step: Evidence) -> Reply:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 
 from colonyforge.errors import ColonyError
-from colonyforge.forges.run import RUNS, Run, Usage
+from colonyforge.forges.run import ORDINARY, RUNS, Run, Usage
 from colonyforge.ledger import Entry, Evidence, Kind, Policy, Record, Taken, encode, parse_time
 
 if TYPE_CHECKING:
@@ -76,6 +76,8 @@ class Call:
     """The caller gives up authority, and all that it offers goes in a pack."""
     returns_to = ""
     """The colony that authority goes back to with the answer."""
+    local = False
+    """Its input comes from someone at this machine, and not from a remote caller or a model."""
     started = False
     notes: Mapping[str, Any] = {}
     """Further entries for the answer's payload."""
@@ -171,13 +173,17 @@ class Call:
     def _input_entry(self) -> Entry:
         run = self.run
         record = self.record("input", self.parents, run=run.id, version=self.version)
-        payload = {"data": self.input, "step": self.path, "evidence": self._evidence_ids()}
+        payload: dict[str, Any] = {
+            "data": self.input,
+            "step": self.path,
+            "evidence": self._evidence_ids(),
+        }
         if self.depth:
             return Entry(record, payload)
         record.id = run.id
-        payload |= {"key": run.claim, "subject": run.subject, "origin": run.origin}
+        payload |= {"key": run.claim, "background": run.background} | run.particulars()
         claims = _given(f"run:{run.id}", run.claim)
-        return Entry(record, payload, _given(RUNS, run.subject), claims)
+        return Entry(record, payload, [RUNS, *run.lookups()], claims)
 
     def answer_entry(self, result: Any, parents: Iterable[str]) -> Entry:
         """A call that took no step is this one record, its input included."""
@@ -199,8 +205,8 @@ class Call:
         if self.first_id:
             payload["usage"] = run.usage
             return Entry(record, payload, self.lookups, [answer_key(run.id)])
-        if run.subject or run.claim:
-            return Entry(record, payload, _given(run.subject), _given(run.claim))
+        if run.subject or run.claim or run.origin or run.mode is not ORDINARY:
+            return Entry(record, payload | run.particulars(), run.lookups(), _given(run.claim))
         return Entry(record, payload)
 
     def _evidence_ids(self) -> dict[str, str]:

@@ -4,16 +4,16 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence, Sized
 from typing import Any, TypeVar, overload
 
-from pydantic_core import to_jsonable_python
-
 from colonyforge.contracts import Contract
-from colonyforge.errors import ColonyError
+from colonyforge.errors import ColonyError, Waiting
 from colonyforge.forges import asking
+from colonyforge.forges.approval import Decision, seek
 from colonyforge.forges.call import Call
 from colonyforge.forges.durations import LIFE, EvidenceKind
 from colonyforge.forges.forge import Forge
-from colonyforge.forges.holdings import Holdings
+from colonyforge.forges.holdings import Holdings, plain
 from colonyforge.forges.knowledge import Knowledge
+from colonyforge.forges.memory import Memory
 from colonyforge.forges.trail import Trail
 from colonyforge.ledger import Entry, Evidence, now
 from colonyforge.models.chat import Model, Question
@@ -49,6 +49,11 @@ class Context:
     def knowledge(self) -> Knowledge:
         """The colony's documents and tables."""
         return Knowledge(self._trail)
+
+    @property
+    def memory(self) -> Memory:
+        """This forge's notes, kept across runs."""
+        return Memory(self._trail)
 
     @overload
     async def ask(self, prompt: str, **options: Any) -> str: ...
@@ -103,6 +108,22 @@ class Context:
         names = list(self._call.held if pack is None else pack)
         return await self._dispatch(target, params, self.evidence.select(names))
 
+    async def approve(
+        self, title: str, value: Any = None, shape: Any = None, *, kind: str = "step"
+    ) -> Decision:
+        """Put `value` to a person, under the forge's approval policy. An edit must fit `shape`.
+
+        A rejection ends the run. Otherwise the decision is `approved`, with the `value` to go on
+        with, or it is sent back with a `comment`.
+        """
+        contract = None if shape is None else Contract.of(shape)
+        policy = self._call.forge.approval
+        decision = await seek(self._trail, kind, title, plain(value), contract, policy)
+        if decision.verdict == "reject":
+            why = f" {decision.comment}" if decision.comment else ""
+            raise ColonyError("declined", f"A person rejected this: {title}{why}")
+        return decision
+
     async def record(self, name: str, data: Any, kind: EvidenceKind = "user_input") -> str:
         """Keep a finding as evidence, and hold it under `name`. Returns its id."""
         trail, call, data = self._trail, self._call, plain(data)
@@ -148,6 +169,7 @@ class Context:
         waiting = enumerate(items)
         results: dict[int, R] = {}
         failures: list[Exception] = []
+        pauses: list[Exception] = []
 
         async def work() -> None:
             try:
@@ -155,6 +177,8 @@ class Context:
                     branch = Trail(self._call, origin)
                     try:
                         results[drawn[0]] = await function(Context(branch), drawn[1])
+                    except Waiting as pause:  # the others go on, so that all ask at once
+                        pauses.append(pause)
                     finally:
                         trail.merge([branch], origin)
                     run.report(label, len(results), total)
@@ -164,12 +188,17 @@ class Context:
         run.report(label, 0, total)
         workers = concurrency or self.model.concurrency
         await asyncio.gather(*(work() for _ in range(min(workers, total or workers))))
-        if failures:
-            raise failures[0]
+        if failures or pauses:
+            raise (failures or pauses)[0]
         return [results[index] for index in range(len(results))]
 
     async def _dispatch(
-        self, target: Forge[Any] | str, params: Any, pack: Mapping[str, Evidence] | None
+        self,
+        target: Forge[Any] | str,
+        params: Any,
+        pack: Mapping[str, Evidence] | None,
+        *,
+        from_model: bool = False,
     ) -> Any:
         outer = self._call
         name = target if isinstance(target, str) else target.name
@@ -183,6 +212,7 @@ class Context:
         call = Call(outer.run, plain(params), tuple(parents))
         call.parent, call.depth, call.path = outer, outer.depth + 1, outer.locate(name, call.input)
         call.deadline, call.inside, call.policy = outer.deadline, outer.inside, outer.policy
+        call.local = outer.local and not from_model
         call.offered, call.handed_over = (outer.held, False) if pack is None else (pack, True)
         try:
             answer = await outer.run.dispatch(call, target)
@@ -201,11 +231,3 @@ def confident(ranked: Sequence[tuple[str, float]], threshold: float) -> str:
     candidates = [{"label": label, "confidence": round(score, 3)} for label, score in ranked[:3]]
     message = "It is not clear what this text asks for. Say more, or name the intent."
     raise ColonyError("intent_unclear", message, candidates=candidates, threshold=threshold)
-
-
-def plain(value: Any) -> Any:
-    """A copy of a Python value as JSON: models, dataclasses, dates and enums included."""
-    try:
-        return to_jsonable_python(value)
-    except (ValueError, TypeError) as error:
-        raise ColonyError("invalid_input", f"The input is not JSON: {error}.") from None

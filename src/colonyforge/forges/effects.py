@@ -16,6 +16,9 @@ from colonyforge.forges.perform import conclude, invoke
 from colonyforge.forges.trail import Trail
 from colonyforge.ledger import Entry, Evidence, Ledger, Taken, now
 
+EFFECTS = "effects:"
+"""The lookup key of every effect."""
+
 _REPLAY_SECONDS = 2
 
 acting: set[asyncio.Task[Answer]] = set()
@@ -27,6 +30,8 @@ async def perform_once(call: Call, params: Any) -> Answer:
     call.started = True
     trail = Trail(call)
     await trail.parents()
+    if not call.run.mode.act:
+        return await carry_over(trail)
     locks, key = call.run.ledger.locks, _effect_key(call.run.id, call.path)
     await locks.acquire(key)
     task = asyncio.create_task(_act(trail, key, params))
@@ -42,6 +47,19 @@ async def perform_once(call: Call, params: Any) -> Answer:
     return await asyncio.shield(task)
 
 
+async def carry_over(trail: Trail) -> Answer:
+    """In place of acting, give the result that the run being redone got for the same call."""
+    call = trail.call
+    earlier = call.run.previous.get(("answer", call.path))
+    if earlier is None or not call.depth:
+        message = (
+            f"'{call.intent}' may have side effects, so a person must decide whether to run it."
+        )
+        raise ColonyError("declined", message, intent=call.intent, input=call.params)
+    call.notes = {"carried_over": earlier.id}
+    return await conclude(trail, earlier.data)
+
+
 async def _act(trail: Trail, key: str, params: Any) -> Answer:
     call = trail.call
     history = call.run.ledger.under(key)
@@ -54,6 +72,8 @@ async def _act(trail: Trail, key: str, params: Any) -> Answer:
             call.run.usage.reused_steps += 1
             return Answer(last.data, last.record)
         trail.advance(last.record)
+        if last.record.kind == "effect":
+            call.lookups = closing_keys(last.record.id, key)
         if last.record.kind == "decision":
             if last.data["happened"]:
                 return await conclude(trail, last.data["result"])
@@ -62,6 +82,8 @@ async def _act(trail: Trail, key: str, params: Any) -> Answer:
         elif (found := await invoke(trail, params, reconcile=True)) is not None:
             call.notes = {"reconciled": True}
             return await conclude(trail, found)
+        else:
+            await _call_off(call, last.id, key, "The forge's reconcile hook found nothing done.")
 
     await _check_free_to_act(call)
     parents = await trail.parents()
@@ -69,19 +91,40 @@ async def _act(trail: Trail, key: str, params: Any) -> Answer:
     payload = {"data": call.input, "step": call.path}
     try:
         await call.commit(
-            Entry(record, payload, [key, _effects_key(call.run.id)], [f"{key}:{len(history)}"])
+            Entry(
+                record,
+                payload,
+                [key, EFFECTS, _effects_key(call.run.id)],
+                [f"{key}:{len(history)}"],
+            )
         )
     except Taken:  # the lock rules out a rival, so the earlier record has lost its lookup keys
         raise withdrawn("erased", f"The record of '{call.intent}' having acted") from None
     trail.advance(record, parents)
+    call.lookups = closing_keys(record.id, key)
     try:
         value = await invoke(trail, params)
     except ColonyError as error:
-        if error.details.pop("acted", None) is False:  # the code knows that it changed nothing
-            data = {"happened": False, "result": None, "reason": error.message}
-            await call.commit(Entry(call.record("decision", [record.id]), {"data": data}, [key]))
+        # A forge that has no code of its own has done nothing but take recorded steps.
+        paused = error.code == "waiting" and call.forge.schemas
+        if error.details.pop("acted", None) is False or paused:
+            await _call_off(call, record.id, key, error.message)
+        elif error.code == "waiting":
+            message = f"'{call.intent}' has side effects, so it cannot wait. Ask before calling it."
+            raise ColonyError("forge_failed", message) from None
         raise
     return await conclude(trail, value)
+
+
+async def _call_off(call: Call, effect_id: str, key: str, reason: str) -> None:
+    data = {"happened": False, "result": None, "reason": reason}
+    record = call.record("decision", [effect_id])
+    await call.commit(Entry(record, {"data": data}, closing_keys(effect_id, key)))
+
+
+def closing_keys(effect_id: str, key: str) -> list[str]:
+    """The lookup keys of the answer or the decision that makes an effect's outcome known."""
+    return [key, f"settled:{effect_id}"]
 
 
 async def _check_free_to_act(call: Call) -> None:

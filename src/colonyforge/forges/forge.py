@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import (
     Any,
     Generic,
+    Literal,
     NoReturn,
     TypedDict,
     TypeVar,
@@ -44,6 +45,7 @@ class Options(TypedDict, total=False):
     reconcile: Callable[..., Any]
     reuse: bool
     valid_for: Duration
+    approval: Literal["manual", "auto", "model"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +72,8 @@ class Forge(Generic[R]):
     reuse: bool = False
     """Model replies may be taken from the same caller's earlier runs."""
     valid_for: Duration = "1y"
+    approval: Literal["manual", "auto", "model"] = "manual"
+    """Who decides what it asks to have approved: a person, nobody, or a reviewer first."""
     repeatable: bool = True
     """False for something outside that has not said that it is free of side effects."""
     schemas: tuple[Contract, Contract] | None = None
@@ -84,6 +88,8 @@ class Forge(Generic[R]):
             raise self._fault(f"{self.version!r} is not a version. {HINT}")
         if isinstance(self.evidence, str):
             raise self._fault(f"evidence is a list of names: write [{self.evidence!r}].")
+        if self.approval not in ("manual", "auto", "model"):
+            raise self._fault("approval is manual, auto or model.")
         if self.reconcile and not self.side_effects:
             raise self._fault("reconcile needs side_effects=True.")
 

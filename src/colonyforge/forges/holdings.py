@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.ledger import Evidence
 
@@ -33,3 +35,11 @@ class Holdings(Mapping[str, Any]):
             message = f"The forge holds no evidence '{missing[0]}'. {hint}"
             raise ColonyError("evidence_missing", message, missing=missing)
         return {name: self._held[name] for name in names}
+
+
+def plain(value: Any) -> Any:
+    """A copy of a Python value as JSON: models, dataclasses, dates and enums included."""
+    try:
+        return to_jsonable_python(value)
+    except (ValueError, TypeError) as error:
+        raise ColonyError("invalid_input", f"The input is not JSON: {error}.") from None

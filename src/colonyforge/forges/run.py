@@ -1,18 +1,25 @@
 """A run: one request, with every call and step that it leads to."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from colonyforge.ledger import Evidence, Kind, Ledger, new_id, now
+from colonyforge.ledger.recall import successor_key
 
 if TYPE_CHECKING:
     from colonyforge.forges.call import Answer, Call
 
 RUNS = "runs:"
 """The lookup key of every run's first record."""
+
+BACKGROUND = "background:"
+
+_WATCH_SECONDS = 0.25
 
 Dispatch = Callable[["Call", Any], Awaitable["Answer"]]
 """Takes a nested call, to a forge or an intent, through the router."""
@@ -47,6 +54,22 @@ class Progress:
     usage: Usage
 
 
+class Mode(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How a run differs from an ordinary one. It is recorded, so it holds when the run resumes."""
+
+    yes: str = ""
+    """Who has approved every step in advance."""
+    act: bool = True
+    """False in a recomputation or a rehearsal: no side effect is started."""
+    reuse: bool = True
+    """False where the point is to hear from the model again."""
+    previous: str = ""
+    """The first record of the run that this one does over."""
+
+
+ORDINARY = Mode()
+
+
 class Run:
     """What the calls of one attempt at a run share."""
 
@@ -63,6 +86,12 @@ class Run:
     """The record, in another router's ledger, that this run works for."""
     held_elsewhere = False
     """This is part of an attempt whose lock another process holds."""
+    mode = ORDINARY
+    background = False
+    approver: Callable[..., Any] | None = None
+    task: asyncio.Task[Any] | None = None
+    """The task to stop when the run is cancelled."""
+    cancelled = False
     on_progress: Callable[[Progress], None] | None = None
     _id = ""
     _lock = ""
@@ -102,17 +131,52 @@ class Run:
         """The step that an earlier attempt finished at `path`."""
         return self._recorded.get((kind, path)) if self._recorded else None
 
+    @cached_property
+    def previous(self) -> dict[tuple[Kind, str], Evidence]:
+        """The steps of the run that this one does over, by kind and path."""
+        steps = self.ledger.under(f"run:{self.mode.previous}") if self.mode.previous else []
+        return {(step.record.kind, step.payload.get("step", "")): step for step in steps}
+
     async def hold(self) -> None:
         """Wait until no other attempt at this run is alive, in any process, and be the one."""
         if not (self._lock or self.held_elsewhere):
             name = self.claim or self.id
             await self.ledger.locks.acquire(name)
             self._lock = name
+            self._watch_later()
+
+    def _watch_later(self) -> None:
+        asyncio.get_running_loop().call_later(_WATCH_SECONDS, self._watch)
+
+    def _watch(self) -> None:
+        """A commit would meet a cancellation too, but a step may take minutes."""
+        if not (self._lock and self.task):
+            return
+        source = f"run:{self.id}"
+        if (mark := self.ledger.store.marks([source]).get(source)) and mark.time >= self.began:
+            self.task.get_loop().call_soon_threadsafe(self._stop)
+        else:
+            self._watch_later()
+
+    def _stop(self) -> None:
+        if self._lock and self.task:
+            self.cancelled = self.task.cancel()
 
     def release(self) -> None:
+        self.task = None
         if self._lock:
             self.ledger.locks.release(self._lock)
             self._lock = ""
+
+    def particulars(self) -> dict[str, Any]:
+        """What the first record holds, besides the input, so that the run can be done again."""
+        return {"subject": self.subject, "origin": self.origin, "mode": self.mode}
+
+    def lookups(self) -> list[str]:
+        """The keys that the first record can be found by."""
+        previous = self.mode.previous
+        keys = [self.subject, previous and successor_key(previous), BACKGROUND * self.background]
+        return [key for key in keys if key]
 
     def report(self, stage: str, done: int = 0, total: int | None = None) -> None:
         if self.on_progress:

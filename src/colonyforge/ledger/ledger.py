@@ -100,10 +100,15 @@ class Ledger:
         rows = list(self.store.last_linked(source, _END, 1))
         return to_evidence(rows[0]) if rows else None
 
-    def walk(self, source: str, wanted: Callable[[Record], bool]) -> Iterator[Evidence]:
-        """As `under`, but newest first and a page at a time."""
+    def walk(
+        self, source: str, wanted: Callable[[Record], bool], unless: str = ""
+    ) -> Iterator[Evidence]:
+        """As `under`, but newest first and a page at a time.
+
+        With `unless`, a record is passed over if another is linked to that prefix and its id.
+        """
         before = _END
-        while rows := list(self.store.last_linked(source, before, 32)):
+        while rows := list(self.store.last_linked(source, before, 32, unless)):
             yield from (to_evidence(row) for row in rows if wanted(decode_leaf(row.leaf)))
             before = rows[-1].seq
 

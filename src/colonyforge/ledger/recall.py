@@ -5,7 +5,7 @@ the mark on to whatever is appended under a marked source.
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,6 +13,10 @@ from colonyforge.ledger.ledger import Ledger
 from colonyforge.ledger.records import Entry, Record, decode_leaf, format_time
 from colonyforge.ledger.store import Brief, Store
 from colonyforge.ledger.writer import Transaction
+
+REVOCATIONS = "revocations:"
+
+_SUCCESSOR = "redone:"
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class Recall:
     evidence_id: str | None
     """The record of the revocation or erasure."""
     affected: list[Record]
+    indexes: list[int]
 
     def describe(self) -> dict[str, Any]:
         """With each answer that fell and who had received it, and the side effects already done."""
@@ -53,6 +58,8 @@ async def revoke(
             if record.kind == "reply":  # a reply and its reused copies are one and the same
                 original = record.copy_of or record.id
                 targets += [original, f"copy:{original}"]
+            elif record.kind == "answer" and record.run:  # no recomputing from the same replies
+                targets.append(f"replies:{record.run}")
         targets = list(dict.fromkeys(targets))
         return targets, store.descendants(targets)
 
@@ -85,8 +92,16 @@ async def erase(
         keys = [source for source in sources if source.startswith("#")]
         seeds = [decode_leaf(row.leaf) for key in keys for row in store.linked(key)]
         seeds += _records(store, sources)
-        targets = list(dict.fromkeys(record.run or record.id for record in seeds))
-        return targets, store.descendants(targets)
+        targets = dict.fromkeys(record.run or record.id for record in seeds)
+        for target in list(targets):
+            targets |= dict.fromkeys(_predecessors(store, target))
+        while True:  # a run that was done over holds a copy of the first one's input
+            fallen = store.descendants(list(targets))
+            keys = list(store.taken([successor_key(brief.id) for brief in fallen]))
+            successors = {row.id for key in keys for row in store.linked(key)} - targets.keys()
+            if not successors:
+                return list(targets), fallen
+            targets |= dict.fromkeys(sorted(successors))
 
     def apply(transaction: Transaction) -> Recall:
         targets, fallen = find(transaction.store)
@@ -98,6 +113,19 @@ async def erase(
     recall = await ledger.transact(apply)
     await asyncio.to_thread(lambda: ledger.store.scrub())
     return recall
+
+
+def successor_key(first_id: str) -> str:
+    """Finds the runs that did a run over."""
+    return f"{_SUCCESSOR}{first_id}"
+
+
+def _predecessors(store: Store, first_id: str) -> Iterator[str]:
+    row = store.row(first_id)
+    for key in (row.lookups or "").split() if row else ():
+        if key.startswith(_SUCCESSOR):
+            yield (earlier := key.removeprefix(_SUCCESSOR))
+            yield from _predecessors(store, earlier)
 
 
 def _record(
@@ -116,7 +144,9 @@ def _record(
 
 
 def _outcome(evidence_id: str | None, fallen: list[Brief]) -> Recall:
-    return Recall(evidence_id, [decode_leaf(brief.leaf) for brief in fallen])
+    return Recall(
+        evidence_id, [decode_leaf(brief.leaf) for brief in fallen], [brief.seq for brief in fallen]
+    )
 
 
 def _records(store: Store, ids: Sequence[str]) -> list[Record]:

@@ -156,9 +156,12 @@ class Store:
     def linked(self, source: str, start: int = 0) -> Iterator[Row]:
         return self._rows(_LINKED + "AND links.seq >= ? ORDER BY links.seq", source, start)
 
-    def last_linked(self, source: str, before: int, limit: int) -> Iterator[Row]:
-        query = _LINKED + "AND links.seq < ? ORDER BY links.seq DESC LIMIT ?"
-        return self._rows(query, source, before, limit)
+    def last_linked(self, source: str, before: int, limit: int, unless: str = "") -> Iterator[Row]:
+        query, values = _LINKED + "AND links.seq < ? ", [source, before]
+        if unless:
+            query += "AND NOT EXISTS (SELECT 1 FROM links later WHERE later.source = ? || id) "
+            values.append(unless)
+        return self._rows(query + "ORDER BY links.seq DESC LIMIT ?", *values, limit)
 
     def links(self) -> Iterator[tuple[str, int]]:
         return self.db.execute("SELECT source, seq FROM links")

@@ -9,7 +9,7 @@ from colonyforge.colonies.colony import Colony
 from colonyforge.errors import ColonyError
 from colonyforge.files.structured import MAX_NESTING
 from colonyforge.forges.forge import Forge
-from colonyforge.forges.run import Progress, Usage
+from colonyforge.forges.run import ORDINARY, Mode, Progress, Usage
 from colonyforge.ledger import Record, format_time, parse_time
 from colonyforge.router.access import LOCAL, Identity
 
@@ -34,6 +34,11 @@ class Request(msgspec.Struct, gc=False):
     hops: int = 0
     within: Colony | None = None
     """The colony for a forge that belongs to none."""
+    mode: Mode = ORDINARY
+    approver: Callable[..., Any] | None = None
+    subject_key: str = ""
+    admitted: bool = False
+    """It is rebuilt from the ledger, so its caller's right to its evidence is settled."""
 
 
 class Outcome(msgspec.Struct, gc=False):

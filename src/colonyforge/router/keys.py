@@ -47,6 +47,17 @@ async def join(call: Call, route: Route, first: Evidence | None) -> Evidence | N
     return answer
 
 
+def same_run(call: Call) -> Evidence:
+    """The first record under the call's key, which must be of the same request."""
+    first = call.run.ledger.latest(call.run.claim)
+    assert first
+    _check_same(call, first)
+    if first.record.kind != "input":
+        message = "This key has been answered already. Send it without `background` for the answer."
+        raise ColonyError("idempotency_conflict", message, evidence_id=first.id)
+    return first
+
+
 async def _hold(call: Call, route: Route) -> None:
     allowed = [route.timeout, call.deadline and call.deadline - time.monotonic()]
     try:

@@ -1,5 +1,6 @@
 """A project: its colonies, and the intents that lead to them."""
 
+import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -10,6 +11,7 @@ from colonyforge.contracts import Contract
 from colonyforge.contracts.loading import load_contract
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.files.structured import located, read_source
+from colonyforge.forges.durations import milliseconds
 from colonyforge.forges.forge import Forge
 from colonyforge.router.routes import Intent, Route
 
@@ -36,6 +38,12 @@ class Project:
         self.colonies = {colony.name: colony for colony in (*own, *extra)}
         # What each colony can call in itself, whether or not the router offers it.
         self._inner = {name: _by_name([colony]) for name, colony in self.colonies.items()}
+        self.retention = {
+            colony.name: milliseconds(colony.file.retention)
+            for colony in own
+            if colony.file.retention is not None
+        }
+        """How long content is kept, in milliseconds: by colony, and under "" for the rest."""
         self.intents = self._load_intents(own) | _by_name(extra)
         self.shapes = self._load_shapes()
         self.routes = _number(routes_of(self.intents.values())) | _number(
@@ -48,7 +56,13 @@ class Project:
 
     def catalogue(self) -> list[Intent]:
         """Every intent that a caller can ask for."""
-        return [self.intent(name) for name in {**self.intents, **self._built_ins}]
+        intents = []
+        for name in {**self.intents, **self._built_ins}:
+            try:
+                intents.append(self.intent(name))
+            except ColonyError as error:  # one broken package must not hide the rest
+                logging.getLogger("colonyforge").warning("%s", error)
+        return intents
 
     def intent(self, target: str | Forge[Any], within: str | None = None) -> Intent:
         """The intent that a name or a forge stands for, as seen from a colony or from outside."""
@@ -82,11 +96,15 @@ class Project:
     def _load_intents(self, own: Sequence[Colony]) -> dict[str, Intent]:
         if self.folder is None or not (path := self.folder / "router.yaml").exists():
             return _by_name(own)
-        from colonyforge.router.table import load_table
+        from colonyforge.router.table import RouterFile, load_table
 
-        intents = load_table(
-            read_source(path), {colony.name: colony for colony in own}, self.models
-        )
+        source = read_source(path)
+        file: RouterFile = Contract.of(RouterFile).read(source)
+        if file.retention is not None:
+            self.retention[""] = milliseconds(file.retention)
+        if file.intent_mapping is None:
+            return _by_name(own)
+        intents = load_table(source, file, {colony.name: colony for colony in own}, self.models)
         for route in routes_of(intents.values()):
             route.colony.routes[f"{route.intent}@{route.version}"] = route.terms()
         return intents

@@ -7,11 +7,11 @@ from typing import Any
 
 from colonyforge.errors import ColonyError
 from colonyforge.forges import effects
-from colonyforge.forges.call import Answer, Call
+from colonyforge.forges.call import Answer, Call, withdrawn
 from colonyforge.forges.context import MAX_DEPTH
 from colonyforge.forges.forge import Forge
 from colonyforge.forges.loading import origin_of
-from colonyforge.forges.run import Run, Usage, failure_key
+from colonyforge.forges.run import Progress, Run, Usage, failure_key
 from colonyforge.ledger import Entry, Evidence, Ledger, Taken, now
 from colonyforge.router import access, handover, keys, shipping
 from colonyforge.router.envelope import Outcome, Request, check_nesting
@@ -30,28 +30,55 @@ class Router:
         self.project = project
         self.ledger = ledger
         self.placement = placement
+        self.background: set[asyncio.Task[None]] = set()
+        self.progress: dict[str, Progress] = {}
+        """Of the runs in the background."""
 
     async def execute(self, request: Request, earlier: Evidence | None = None) -> Outcome:
         """Answer a request. `earlier` is the first record of the run that it resumes, if any."""
         routes = self.routes_for(request)
         call = self._admit(request, routes[0])
         run = call.run
+        run.task = task = asyncio.current_task()
         try:
             if (earlier or run.claim) and (done := await keys.join(call, routes[0], earlier)):
                 return Outcome.of(done.data, done.record, Usage(reused_steps=1), routes[0].forge)
-            answer = await self._route(call, routes)
+            try:
+                answer = await self._route(call, routes)
+            except asyncio.CancelledError:
+                if not (run.cancelled and task) or task.uncancel():
+                    raise
+                raise withdrawn("cancelled", "The run") from None
         except ColonyError as error:
             error.details.pop("acted", None)
-            if call.started:
+            if error.code != "waiting" and (
+                call.started or (run.resumed and error.code != "rate_limited")
+            ):
                 await _record_failure(call, error)
             raise
         finally:
             run.release()
         return Outcome.of(answer.result, answer.record, run.usage, call.forge)
 
+    async def enqueue(self, request: Request) -> Evidence:
+        """Check a request and record its input, for any process to carry out by resuming it."""
+        route = self.routes_for(request)[0]
+        call = self._admit(request, route)
+        call.run.background = call.run.held_elsewhere = True
+        if not (call.run.claim and self.ledger.latest(call.run.claim)):
+            await self._check(call, route)
+            await call.begin()
+        if not call.run.claim:
+            return self.ledger.get(call.run.id)
+        return keys.same_run(call)
+
     async def dispatch(self, call: Call, target: str | Forge[Any]) -> Answer:
         """Answer a call that a forge makes."""
-        if finished := call.run.recorded("answer", call.path):
+        finished = call.run.recorded("answer", call.path)
+        if not finished and call.run.mode.previous and call.run.mode.reuse:
+            earlier = call.run.previous.get(("answer", call.path))
+            finished = earlier if earlier and earlier.state == "valid" else None
+        if finished:
             call.run.usage.reused_steps += 1
             return Answer(finished.data, finished.record)
         assert call.parent
@@ -91,17 +118,26 @@ class Router:
         ledger = self.ledger
         run = Run(ledger, request.caller.name, self.dispatch)
         call = Call(run, request.input)
+        call.local = request.caller.name == access.LOCAL.name and request.within is None
         if not isinstance(request.input, dict):
             message = "The input must be an object that holds the parameters by name."
             raise ColonyError("invalid_input", message)
         check_nesting(request.input, bytes(call.input))
         if request.evidence:
-            call.evidence = access.gather(ledger, request.caller, request.evidence)
+            call.evidence = access.gather(
+                ledger, access.LOCAL if request.admitted else request.caller, request.evidence
+            )
             call.parents = tuple({item.id: None for item in call.evidence.values()})
         if request.key is not None or (request.remote and route.forge.side_effects):
             run.claim = keys.claim(ledger, request, route)
-        if request.subject:
-            run.subject = ledger.key("subject", request.subject)
+        run.subject = (
+            ledger.key("subject", request.subject) if request.subject else request.subject_key
+        )
+        run.mode, run.approver, run.on_progress = (
+            request.mode,
+            request.approver,
+            request.on_progress,
+        )
         if request.timeout is not None:
             call.deadline = time.monotonic() + request.timeout
         if request.hops:
@@ -111,8 +147,6 @@ class Router:
                 )
                 raise ColonyError("forge_failed", message)
             run.hops, run.upstream = request.hops, request.upstream
-        if request.on_progress:
-            run.on_progress = request.on_progress
         if not isinstance(request.target, str):
             run.origin = origin_of(request.target)
         return call
@@ -124,11 +158,7 @@ class Router:
         while True:
             route = waiting[0]
             try:
-                params = _bind(call, route)
-                call.valid_until = now() + route.forge.life
-                if call.depth or call.evidence or route.evidence:
-                    await self._check_evidence(call, route)
-                return await self._serve(call, route, params)
+                return await self._serve(call, route, await self._check(call, route))
             except ColonyError as error:
                 if error.code not in _OUTAGES or error.details.get("outage") is False:
                     raise
@@ -145,6 +175,14 @@ class Router:
                     raise
                 call.deadline, call.policy = deadline, policy
                 call.rewind()
+
+    async def _check(self, call: Call, route: Route) -> Any:
+        """Check the contract and the evidence. Returns the forge's parameters."""
+        call.valid_until = now() + route.forge.life
+        params = _bind(call, route)
+        if call.depth or call.evidence or route.evidence:
+            await self._check_evidence(call, route)
+        return params
 
     async def _check_evidence(self, call: Call, route: Route) -> None:
         """Give the call its evidence, and let the evidence's expiry and policy flow down to it."""
@@ -189,12 +227,11 @@ class Router:
 
 def _bind(call: Call, route: Route) -> Any:
     """Check the input, and make the call the route's. Returns the forge's parameters."""
-    params = route.parameters(call.params)
     call.forge, call.intent, call.version = route.forge, route.intent, route.version.text
     call.setting, call.promises = route.colony.setting, route.promises
     if own := call.setting.policy:
         call.policy = access.overlap(call.policy, own) if call.depth or call.policy else own
-    return params
+    return route.parameters(call.params, call.local)
 
 
 async def _record_failure(call: Call, error: ColonyError) -> None:

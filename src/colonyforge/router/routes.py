@@ -42,7 +42,7 @@ class Route:
         version = Version.parse(forge.version) or FIRST
         return cls(forge.name, version, colony, forge, evidence=forge.evidence)
 
-    def parameters(self, params: dict[str, Any]) -> Any:
+    def parameters(self, params: dict[str, Any], local: bool) -> Any:
         """Check an input against both contracts, and load it for the forge."""
         what, forge = f"The input of '{self.intent}'", self.forge
         if self.input:
@@ -50,7 +50,7 @@ class Route:
             if not forge.schemas:  # a function cannot take the extras that the contract tolerates
                 known = self.input.fields.keys() | forge.input.fields.keys()
                 params = {name: value for name, value in params.items() if name in known}
-        return forge.input.load(params, "invalid_input", what)
+        return forge.input.load(params, "invalid_input", what, local=local)
 
     def terms(self) -> dict[str, Any]:
         """What router.yaml has settled about it."""

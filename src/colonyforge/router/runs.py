@@ -1,24 +1,33 @@
-"""Runs as the ledger tells them: list, inspect, resume, cancel and settle."""
+"""What people do with runs: start, follow, approve, resume, cancel and settle."""
 
-from collections.abc import Callable
+import asyncio
+import logging
+from collections.abc import AsyncIterator
 from typing import Any, Literal
 
+import msgspec
+
 from colonyforge.errors import ColonyError
-from colonyforge.forges import effects
+from colonyforge.forges import approval, effects
+from colonyforge.forges.approval import Decision
 from colonyforge.forges.call import answer_key, withdrawn
 from colonyforge.forges.forge import Forge
 from colonyforge.forges.loading import SCRIPT, load_target
-from colonyforge.forges.run import RUNS, Progress, failure_key
-from colonyforge.ledger import Entry, Evidence, Record, format_time
+from colonyforge.forges.run import RUNS, Mode
+from colonyforge.ledger import Entry, Evidence, Record, Taken
 from colonyforge.ledger.writer import Transaction
+from colonyforge.router import run_status
 from colonyforge.router.access import LOCAL, Identity
 from colonyforge.router.envelope import Outcome, Request
 from colonyforge.router.router import Router
 from colonyforge.router.understanding import UNDERSTAND
 
-Status = Literal[
-    "running", "finished", "failed", "interrupted", "cancelled", "outcome_unknown", "withdrawn"
-]
+MAX_BACKGROUND_RUNS = 1024
+
+_POLL_SECONDS = 0.1
+Rows = list[dict[str, Any]]
+
+log = logging.getLogger("colonyforge")
 
 
 class Runs:
@@ -29,12 +38,13 @@ class Runs:
         self._ledger = router.ledger
         self._viewer = viewer
 
-    def list(self, status: str | None = None, limit: int = 50) -> list[dict[str, Any]]:
+    def list(self, status: str | None = None, limit: int = 50) -> Rows:
         """The latest runs, newest first."""
-        found: list[dict[str, Any]] = []
-        for first in self._ledger.walk(RUNS, self._viewer.may_read):
-            if status in (None, self.status(first)):
-                found.append(self._summary(first))
+        found: Rows = []
+        for first in self._ledger.walk(RUNS, self._may_see):
+            summary = run_status.summary(self._ledger, first)
+            if status in (None, summary["status"]):
+                found.append(summary)
                 if len(found) >= limit:
                     break
         return found
@@ -42,64 +52,100 @@ class Runs:
     def show(self, run_id: str) -> dict[str, Any]:
         """A run with its input, and its answer or what stands in the way of one."""
         first = self.first(run_id)
-        shown = self._summary(first) | {"input": first.data}
-        if answer := self._ledger.latest(answer_key(run_id)):
-            usage = answer.payload.get("usage")
-            shown |= {"result": answer.data, "evidence_id": answer.id, "usage": usage}
-        elif failure := self._ledger.latest(failure_key(run_id)):
-            shown["error"] = failure.data
-        shown["unsettled"] = [
-            {"evidence_id": effect.id, "intent": effect.record.name, "input": effect.data}
-            for effect in effects.unsettled(self._ledger, run_id)
-        ]
+        shown = run_status.summary(self._ledger, first) | run_status.obstacles(self._ledger, run_id)
+        if self._viewer.may_read(first.record):
+            shown |= {"input": first.data} | run_status.ending(self._ledger, run_id)
         return shown
 
-    def status(self, first: Evidence) -> Status:
-        ledger = self._ledger
-        if first.state in ("revoked", "erased"):
-            return "withdrawn"
-        if answer := ledger.latest(answer_key(first.id)):
-            return "withdrawn" if answer.state in ("revoked", "erased") else "finished"
-        pending = effects.unsettled(ledger, first.id)
-        locks = [first.payload["key"] or first.id, *map(effects.key_of, pending)]
-        if any(map(ledger.locks.is_held, locks)):
-            return "running"
-        if pending:
-            return "outcome_unknown"
-        last = ledger.latest(f"run:{first.id}")
-        if last and last.record.kind == "failure":
-            return "cancelled" if last.data and last.data["code"] == "cancelled" else "failed"
-        return "cancelled" if last and last.record.kind == "cancellation" else "interrupted"
+    async def follow(self, run_id: str, after: int = -1) -> AsyncIterator[dict[str, Any]]:
+        """Events: each `step` past the index `after`, `progress`, and at last the run's `end`."""
+        first, progress = self.first(run_id), None
+        while True:
+            live = run_status.status(self._ledger, first) in run_status.LIVE
+            for step in self._ledger.under(f"run:{run_id}", after + 1):
+                after = step.index
+                yield {"event": "step"} | run_status.describe_step(step)
+            if not live:
+                yield {"event": "end"} | self.show(run_id)
+                return
+            if (latest := self._router.progress.get(run_id)) and latest is not progress:
+                progress = latest
+                yield {"event": "progress"} | msgspec.to_builtins(latest)
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def start(self, request: Request) -> str:
+        """Check and record a request, and carry it out in the background. Returns the run's id."""
+        if len(self._router.background) >= MAX_BACKGROUND_RUNS:
+            message = f"{MAX_BACKGROUND_RUNS} runs are in the background already. Try again."
+            raise ColonyError("rate_limited", message, retry_after=5)
+        first = await self._router.enqueue(request)
+        self.carry_on(first, request.target)
+        return first.id
+
+    def carry_on(self, first: Evidence, target: str | Forge[Any] | None = None) -> None:
+        """Resume a run in the background. What becomes of it is in the ledger."""
+        request = self.request_of(first, target=target)
+        progress, background = self._router.progress, self._router.background
+
+        def note(report: Any) -> None:
+            if report.stage:
+                progress[first.id] = report
+
+        async def work() -> None:
+            try:
+                await self.patiently(request, first)
+            except ColonyError as error:
+                log.info("Run %s stopped: %s", first.id, error.code)
+            finally:
+                progress.pop(first.id, None)
+
+        request.on_progress = note
+        task = asyncio.create_task(work())
+        background.add(task)
+        task.add_done_callback(background.discard)
+
+    async def patiently(self, request: Request, first: Evidence | None = None) -> Outcome:
+        """Execute, waiting out a colony's limits."""
+        while True:
+            try:
+                return await self._router.execute(request, first)
+            except ColonyError as error:
+                if error.code != "rate_limited" or "run_id" in error.details:
+                    raise
+                await asyncio.sleep(error.details["retry_after"])
 
     async def resume(
-        self,
-        run_id: str,
-        *,
-        evidence: dict[str, str] | None = None,
-        on_progress: Callable[[Progress], None] | None = None,
+        self, run_id: str, *, evidence: dict[str, str] | None = None, **options: Any
     ) -> Outcome:
-        """Go on from the finished steps. `evidence` replaces any that has expired."""
-        first = self._own(run_id)
+        """Go on from the finished steps. `evidence` replaces any that has expired.
+
+        `options` are `yes`, `approver` and `on_progress`, as for `Runtime.execute`.
+        """
+        first = self.own(run_id)
         if first.state in ("revoked", "erased"):
             raise withdrawn(first.state, "The input of this run")
         for evidence_id in (evidence or {}).values():
             self._viewer.read(self._ledger, evidence_id)
-        # The run stays its caller's, who was allowed its evidence when it began.
-        request = Request(
-            self._target(first),
-            first.data,
-            Identity(first.record.caller, "admin"),
-            first.record.version,
-            first.payload["evidence"] | (evidence or {}),
-            on_progress=on_progress,
-        )
-        if request.target is UNDERSTAND:
-            request.within = self._router.project.colonies.get(first.record.colony)
-        return await self._router.execute(request, first)
+        request = self.request_of(first, evidence)
+        if options.pop("yes", False):
+            self._viewer.require("approver")
+            request.mode = msgspec.structs.replace(request.mode, yes=self._viewer.name)
+        return await self._router.execute(msgspec.structs.replace(request, **options), first)
+
+    async def decide(self, run_id: str, decision: Decision, request: str | None = None) -> str:
+        """Answer what a run is waiting for, without resuming it. Returns the decision's id."""
+        self._viewer.require("approver")
+        if (state := run_status.status(self._ledger, self.first(run_id))) == "cancelled":
+            raise withdrawn(state, "The run")
+        asked = _one(approval.undecided(self._ledger, run_id), request, "request")
+        try:
+            return await approval.decide(self._ledger, asked, decision, self._viewer.name, "manual")
+        except Taken:
+            raise ColonyError("idempotency_conflict", "Someone has just decided this.") from None
 
     async def cancel(self, run_id: str) -> None:
-        """Stop a run at its next step, in whichever process it is. It can be resumed."""
-        first = self._own(run_id)
+        """Stop a run, in whichever process it is. It keeps its steps, and can be resumed."""
+        first = self.own(run_id)
         if self._ledger.latest(answer_key(run_id)):
             raise ColonyError("invalid_input", "This run has finished, so it cannot be cancelled.")
         source = f"run:{run_id}"
@@ -111,6 +157,7 @@ class Runs:
             transaction.store.mark([source], "cancelled", record.time)
 
         await self._ledger.transact(mark)
+        await asyncio.sleep(0.002)  # so that a resume begins later than the mark
 
     async def settle(
         self,
@@ -126,7 +173,7 @@ class Runs:
         If it happened, `result` stands as its answer. If not, resuming the run acts afresh.
         """
         self._viewer.require("approver")
-        pending = self._pending(run_id, effect)
+        pending = _one(effects.unsettled(self._ledger, run_id), effect, "effect")
         if happened:
             self._check_result(pending, result)
         key = effects.key_of(pending)
@@ -134,9 +181,12 @@ class Runs:
             message = f"'{pending.record.name}' is still acting. If it finishes, that settles it."
             raise ColonyError("outcome_unknown", message, run_id=run_id)
         try:
-            record = self._step("decision", self._pending(run_id, pending.id))
+            still = _one(effects.unsettled(self._ledger, run_id), pending.id, "effect")
+            record = self._step("decision", still)
             data = {"happened": happened, "result": result, "reason": reason}
-            await self._ledger.append(Entry(record, {"data": data}, [key]))
+            await self._ledger.append(
+                Entry(record, {"data": data}, effects.closing_keys(still.id, key))
+            )
         finally:
             self._ledger.locks.release(key)
         return record.id
@@ -147,24 +197,42 @@ class Runs:
         if first is None or first.record.run != run_id:
             message = f"There is no run {run_id[:64]!r}. `colony runs list` shows the latest."
             raise ColonyError("not_found", message)
-        return self._viewer.read(self._ledger, run_id)
+        return first if self._may_see(first.record) else self._viewer.read(self._ledger, run_id)
 
-    def _own(self, run_id: str) -> Evidence:
+    def request_of(
+        self,
+        first: Evidence,
+        evidence: dict[str, str] | None = None,
+        target: str | Forge[Any] | None = None,
+    ) -> Request:
+        """The request behind a run's first record, or behind an answer that took no step."""
+        record, payload = first.record, first.payload
+        # The run stays its caller's, who was allowed its evidence when it began.
+        request = Request(
+            target or self._target(first),
+            first.data if record.kind == "input" else payload["input"],
+            Identity(record.caller, "admin"),
+            record.version,
+            payload.get("evidence", {}) | (evidence or {}),
+            subject_key=payload.get("subject", ""),
+            mode=msgspec.convert(payload.get("mode", {}), Mode),
+            admitted=True,
+        )
+        if request.target is UNDERSTAND:
+            request.within = self._router.project.colonies.get(record.colony)
+        return request
+
+    def _may_see(self, record: Record) -> bool:
+        """An approver sees that a run exists and what it asks, but not its input or result."""
+        return self._viewer.role == "approver" or self._viewer.may_read(record)
+
+    def own(self, run_id: str) -> Evidence:
+        """As `first`, for the run's caller or an admin."""
         first = self.first(run_id)
         if first.record.caller != self._viewer.name:
             self._viewer.require()
+            self._viewer.read(self._ledger, run_id)
         return first
-
-    def _summary(self, first: Evidence) -> dict[str, Any]:
-        record = first.record
-        return {
-            "run_id": first.id,
-            "status": self.status(first),
-            "intent": record.name,
-            "colony": record.colony,
-            "caller": record.caller,
-            "started": format_time(record.time),
-        }
 
     def _step(self, kind: Literal["cancellation", "decision"], about: Evidence) -> Record:
         base, who = about.record, self._viewer.name
@@ -173,7 +241,7 @@ class Runs:
         )
 
     def _target(self, first: Evidence) -> str | Forge[Any]:
-        name, origin = first.record.name, first.payload["origin"]
+        name, origin = first.record.name, first.payload.get("origin")
         if (name, origin) == (UNDERSTAND.name, SCRIPT):
             return UNDERSTAND
         intent = self._router.project.intents.get(name)
@@ -182,27 +250,28 @@ class Runs:
         # Loading a file runs it, which for a script could start the work a second time.
         if self._viewer != LOCAL or origin == SCRIPT:
             message = (
-                f"'{name}' is not part of this project. Resume it where it is defined, with "
+                f"'{name}' is not part of this project. Go on where it is defined, with "
                 f"Runtime.open(forges=[{name}]) and runtime.runs.resume()."
             )
             raise ColonyError("not_found", message)
         return load_target(f"{origin}:{name}" if origin.endswith(".py") else origin)
 
-    def _pending(self, run_id: str, effect: str | None) -> Evidence:
-        unsettled = effects.unsettled(self._ledger, run_id)
-        pending = [found for found in unsettled if effect in (None, found.id)]
-        if not pending:
-            raise ColonyError("not_found", "This run has no such side effect left to settle.")
-        if len(pending) > 1:
-            ids = ", ".join(found.id for found in pending)
-            raise ColonyError("invalid_input", f"Name the effect to settle, one of: {ids}.")
-        return pending[0]
-
     def _check_result(self, pending: Evidence, result: Any) -> None:
         """Where the forge is known, a wrong result is refused now and not at the next resume."""
         name = pending.record.name
         try:
-            intent = self._router.project.intent(name, within=pending.record.colony)
+            route = self._router.project.intent(name, within=pending.record.colony).newest
         except ColonyError:
             return
-        intent.newest.forge.output.load(result, "invalid_input", f"The result given for '{name}'")
+        for contract in filter(None, (route.forge.output, route.output)):
+            contract.load(result, "invalid_input", f"The result given for '{name}'")
+
+
+def _one(candidates: list[Evidence], named: str | None, noun: str) -> Evidence:
+    found = [each for each in candidates if named in (None, each.id)]
+    if not found:
+        raise ColonyError("not_found", f"This run has no such {noun} left to decide.")
+    if len(found) > 1:
+        ids = ", ".join(each.id for each in found)
+        raise ColonyError("invalid_input", f"Name the {noun} to decide, one of: {ids}.")
+    return found[0]

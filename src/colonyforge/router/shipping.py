@@ -12,7 +12,7 @@ import msgspec
 from colonyforge.errors import ColonyError
 from colonyforge.forges import effects
 from colonyforge.forges.call import Answer, Call
-from colonyforge.forges.run import Dispatch, Run, Usage
+from colonyforge.forges.run import ORDINARY, Dispatch, Mode, Run, Usage
 from colonyforge.ledger import Ledger, Policy, Record
 from colonyforge.router.routes import Route
 
@@ -27,6 +27,7 @@ class Shipment(msgspec.Struct, array_like=True, gc=False):
     claim: str
     subject: str
     hops: int
+    mode: Mode | None
     path: str
     depth: int
     parents: tuple[str, ...]
@@ -36,6 +37,7 @@ class Shipment(msgspec.Struct, array_like=True, gc=False):
     policy: Policy | None
     valid_until: int
     returns_to: str
+    local: bool
     strays: list[str]
 
 
@@ -64,6 +66,7 @@ async def pack(call: Call, route: Route) -> Shipment:
         run.claim,
         run.subject,
         run.hops,
+        None if run.mode == ORDINARY else run.mode,
         call.path,
         call.depth,
         call.parents,
@@ -73,6 +76,7 @@ async def pack(call: Call, route: Route) -> Shipment:
         call.policy,
         call.valid_until,
         call.returns_to,
+        call.local,
         [effect.id for effect in strays],
     )
 
@@ -81,11 +85,11 @@ def unpack(shipment: Shipment, ledger: Ledger, dispatch: Dispatch) -> Call:
     run = Run(ledger, shipment.caller, dispatch)
     run.adopt(shipment.run_id, resume=shipment.resumed, below=shipment.path)
     run.began, run.claim, run.subject = shipment.began, shipment.claim, shipment.subject
-    run.hops, run.held_elsewhere = shipment.hops, True
+    run.hops, run.mode, run.held_elsewhere = shipment.hops, shipment.mode or ORDINARY, True
     call = Call(run, msgspec.json.decode(shipment.input), shipment.parents)
     call.path, call.depth, call.inside = shipment.path, shipment.depth, shipment.inside
     call.policy, call.valid_until = shipment.policy, shipment.valid_until
-    call.returns_to, call.strays = shipment.returns_to, shipment.strays
+    call.returns_to, call.local, call.strays = shipment.returns_to, shipment.local, shipment.strays
     if shipment.evidence:
         call.evidence = {name: ledger.get(found) for name, found in shipment.evidence.items()}
     if shipment.seconds_left is not None:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, Field
 
 from colonyforge.colonies.colony import Colony, Models
+from colonyforge.colonies.settings import Duration
 from colonyforge.contracts import Contract, Schema, resolve
 from colonyforge.contracts.compatibility import accepts
 from colonyforge.contracts.loading import contract_in
@@ -59,14 +60,16 @@ class IntentEntry(BaseModel, extra="forbid"):
 
 
 class RouterFile(BaseModel, extra="forbid"):
-    intent_mapping: list[IntentEntry]
+    intent_mapping: list[IntentEntry] | None = None
+    retention: Duration | None = None
 
 
-def load_table(source: Source, colonies: Mapping[str, Colony], models: Models) -> dict[str, Intent]:
+def load_table(
+    source: Source, file: RouterFile, colonies: Mapping[str, Colony], models: Models
+) -> dict[str, Intent]:
     """The intents that the file offers."""
-    file: RouterFile = Contract.of(RouterFile).read(source)
     intents: dict[str, Intent] = {}
-    for index, entry in enumerate(file.intent_mapping):
+    for index, entry in enumerate(file.intent_mapping or ()):
         at = ("intent_mapping", index)
         if entry.intent in intents:
             message = f"'{entry.intent}' is listed twice. Put all its colonies in one entry."

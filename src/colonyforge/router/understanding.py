@@ -10,7 +10,7 @@ from colonyforge.forges.forge import forge
 from colonyforge.router import keys
 from colonyforge.router.envelope import Outcome, Request
 from colonyforge.router.router import Router
-from colonyforge.router.routes import Intent
+from colonyforge.router.routes import Intent, Route
 
 
 async def _understand(
@@ -20,8 +20,8 @@ async def _understand(
     from colonyforge.forges.extraction import extract
 
     params = await extract(ctx, text, Contract.of(schema), purpose)
-    await ctx.call(intent, **params)
-    return {"input": params, "answer": ctx.evidence.id(intent.partition("@")[0])}
+    result = await ctx.call(intent, **params)
+    return {"input": params, "result": result, "answer": ctx.evidence.id(intent.partition("@")[0])}
 
 
 UNDERSTAND = forge(name="understand")(_understand)
@@ -29,6 +29,17 @@ UNDERSTAND = forge(name="understand")(_understand)
 
 async def understand(router: Router, text: str, request: Request) -> Outcome:
     """`request` brings everything but the target and the input."""
+    route, confidence = await interpret(router, text, request)
+    understood = await router.execute(request)
+    answer = router.ledger.get(understood.result["answer"])
+    outcome = Outcome.of(answer.data, answer.record, understood.usage, route.forge)
+    found = {"input": understood.result["input"], "confidence": round(confidence, 3)}
+    outcome.understood = {"intent": route.intent, **found}
+    return outcome
+
+
+async def interpret(router: Router, text: str, request: Request) -> tuple[Route, float]:
+    """Pick the intent, and make `request` the one that extracts its input and calls it."""
     from colonyforge.models.classifier import rank
 
     intents = router.project.intents
@@ -49,12 +60,7 @@ async def understand(router: Router, text: str, request: Request) -> Outcome:
         "purpose": intent.description,
         "schema": (route.input or route.forge.input).schema,
     }
-    understood = await router.execute(request)
-    answer = router.ledger.get(understood.result["answer"])
-    outcome = Outcome.of(answer.data, answer.record, understood.usage, route.forge)
-    found = {"input": understood.result["input"], "confidence": round(ranked[0][1], 3)}
-    outcome.understood = {"intent": intent.name, **found}
-    return outcome
+    return route, ranked[0][1]
 
 
 def _examples(intent: Intent) -> list[str]:

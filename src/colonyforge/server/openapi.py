@@ -76,22 +76,36 @@ def _describe(operation: Operation, schemas: dict[str, Any]) -> dict[str, Any]:
     required = body.get("required", [])
     places = {field: (field, "query") for field in body["properties"] if operation.method == "GET"}
     places |= {field: (field, "path") for field in re.findall(r"{(\w+)}", operation.path)}
-    places |= {field: (key.decode().title(), "header") for key, field in HEADER_ARGUMENTS.items()}
+    places |= {
+        field: (key.decode().title(), "header")
+        for key, field in HEADER_ARGUMENTS.items()
+        if field not in places
+    }
     for field, (spelled, place) in places.items():
         if schema := body["properties"].pop(field, None):
             needed = {"required": field in required}
             parameters.append({"name": spelled, "in": place, "schema": schema} | needed)
     body["required"] = [field for field in required if field not in places]
     refusals = {
-        str(status): _content(_ref("Error"), ", ".join(codes)) for status, codes in STATUS.items()
+        str(status): _content(_ref("Error"), ", ".join(codes))
+        for status, codes in STATUS.items()
+        if status >= 400
     }
-    described = {
+    described: dict[str, Any] = {
         "operationId": name,
         "summary": operation.summary,
         "description": f"Roles: {', '.join((*operation.roles, 'admin'))}.",
         "parameters": parameters,
         "responses": {str(operation.status): _content({"type": "object"})} | refusals,
     }
+    if operation.path.endswith(("/execute", "/resume")):
+        later = _object(status={"enum": ["waiting", "started"]}, run_id=_TEXT)
+        described["responses"]["202"] = _content(later, "It waits for a person, or has started.")
+    if operation.path.endswith("/events"):
+        described["responses"]["200"] = {
+            "description": "Events.",
+            "content": {"text/event-stream": {}},
+        }
     if operation.method != "GET":
         described["requestBody"] = _content(_ref(name), "The arguments.")
     return described

@@ -2,28 +2,34 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import parse_qsl
 
 import msgspec
+from starlette.datastructures import FormData
+from starlette.exceptions import HTTPException
+from starlette.formparsers import MultiPartException
+from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from colonyforge.api import Operation, Session
 from colonyforge.contracts import resolve
 from colonyforge.errors import Code, ColonyError
+from colonyforge.files.parameters import File
 from colonyforge.router.envelope import too_deep
 from colonyforge.runtime import Runtime
 
 MAX_BODY_BYTES = 10 * 2**20
 
 STATUS: dict[int, tuple[Code, ...]] = {
+    202: ("waiting",),
     400: ("invalid_input", "unsupported_version", "invalid_project"),
     401: ("unauthenticated",),
     403: ("forbidden",),
     404: ("not_found",),
-    409: ("idempotency_conflict", "outcome_unknown", "cancelled"),
+    409: ("idempotency_conflict", "outcome_unknown", "cancelled", "declined"),
     410: ("evidence_erased",),
     413: ("too_large",),
     422: ("evidence_missing", "evidence_stale", "evidence_revoked", "intent_unclear"),
@@ -44,6 +50,7 @@ HEADER_ARGUMENTS = {
     b"idempotency-key": "key",
     b"colony-timeout-ms": "timeout_ms",
     b"colony-parent": "upstream",
+    b"last-event-id": "after",
     b"colony-hops": "hops",
 }
 
@@ -74,13 +81,23 @@ class Handler:
             if operation.method == "GET":
                 args = self._typed(parse_qsl(scope["query_string"].decode("latin-1")))
             else:
-                args = parse(await read_body(headers, receive))
+                body = await read_body(headers, receive)
+                if headers.get(b"content-type", b"").startswith(b"multipart/"):
+                    args = await with_uploads(scope, body)
+                else:
+                    args = parse(body)
             for key, name in self._headers.items():
                 if key in headers:
                     args |= self._typed([(name, headers[key].decode("latin-1"))])
             if "path_params" in scope:
                 args |= scope["path_params"]
-            await respond(send, operation.status, await operation(session, **args))
+            result = await operation(session, **args)
+            if isinstance(result, dict):
+                await respond(
+                    send, 202 if result.get("status") == "started" else operation.status, result
+                )
+            else:
+                await stream(send, receive, result)
         except ColonyError as error:
             await refuse(send, error)
 
@@ -141,10 +158,84 @@ def parse(body: bytes) -> dict[str, Any]:
         raise ColonyError("invalid_input", message) from None
 
 
+async def with_uploads(scope: Scope, body: bytes) -> dict[str, Any]:
+    """A form whose `request` is the JSON body, and whose files fill the input's fields.
+
+    A field that is sent several times, or whose name ends in `[]`, becomes a list.
+    """
+    async with read_form(scope, body) as form:
+        request = form.get("request", "{}")
+        args = parse(request.encode() if isinstance(request, str) else await request.read())
+        if not isinstance(params := args.setdefault("input", {}), dict):
+            raise ColonyError("invalid_input", "`input` must be an object.")
+        for field in form.keys() - {"request"}:
+            files = []
+            for part in form.getlist(field):
+                if isinstance(part, str):
+                    message = f"'{field[:100]}' is not a file. Put it in the JSON under `request`."
+                    raise ColonyError("invalid_input", message)
+                file = File.of((part.filename or "")[-255:], await part.read())
+                files.append(file.model_dump(exclude_none=True))
+            params[field.removesuffix("[]")] = (
+                files if files[1:] or field.endswith("[]") else files[0]
+            )
+    return args
+
+
+@asynccontextmanager
+async def read_form(scope: Scope, body: bytes) -> AsyncIterator[FormData]:
+    async def replay() -> dict[str, Any]:
+        return {"type": "http.request", "body": body}
+
+    try:
+        form = await Request(scope, replay).form(max_part_size=MAX_BODY_BYTES)
+    except (MultiPartException, HTTPException, ValueError):
+        raise ColonyError("invalid_input", "The form cannot be read.") from None
+    try:
+        yield form
+    finally:
+        await form.close()
+
+
 async def respond(send: Send, status: int, value: Any, *headers: tuple[bytes, bytes]) -> None:
     body = _encode(value)
     await send({"type": "http.response.start", "status": status, "headers": (_JSON, *headers)})
     await send({"type": "http.response.body", "body": body})
+
+
+async def stream(send: Send, receive: Receive, events: AsyncIterator[dict[str, Any]]) -> None:
+    """Server-sent events, until they end or the client leaves."""
+
+    async def relay() -> None:
+        try:
+            async for event in events:
+                head = f"event: {event['event']}\n" + (
+                    f"id: {event['index']}\n" if "index" in event else ""
+                )
+                await write(b"%sdata: %s\n\n" % (head.encode(), _encode(event)))
+        except ColonyError as error:
+            await write(b"event: error\ndata: %s\n\n" % _encode(error.envelope()))
+
+    async def write(body: bytes, more: bool = True) -> None:
+        await send({"type": "http.response.body", "body": body, "more_body": more})
+
+    async def departure() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+
+    headers = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-store")]
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
+    tasks = [asyncio.create_task(relay()), asyncio.create_task(departure())]
+    try:
+        # A client that has gone is only noticed by writing to it.
+        with suppress(RuntimeError):
+            while not (await asyncio.wait(tasks, timeout=10, return_when="FIRST_COMPLETED"))[0]:
+                await write(b": still here\n\n")
+            await write(b"", more=False)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def refuse(send: Send, error: ColonyError) -> None:
