@@ -1,13 +1,14 @@
 """Check a whole ledger, and name whatever was edited, removed or reordered."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from hashlib import sha256
 
 import msgspec
 
 from colonyforge.ledger.merkle import HASH_SIZE, Frontier, hash_leaf
+from colonyforge.ledger.notes import Checkpoint
 from colonyforge.ledger.records import Record, decode_leaf
 from colonyforge.ledger.store import Row, Store
 
@@ -27,12 +28,16 @@ class Audit:
     problems: list[str] = field(default_factory=list)
 
 
-def audit(store: Store) -> Audit:
-    """Recompute every fingerprint, the tree, the lineage index and the marks from the leaves."""
+def audit(store: Store, checkpoints: Mapping[str, Checkpoint] | None = None) -> Audit:
+    """Recompute every fingerprint, the tree, the lineage index and the marks from the leaves.
+
+    Whoever edits a ledger can recompute its hashes too. Only earlier `checkpoints`, given by what
+    to call them, show that.
+    """
     result = Audit()
     try:
         with store.transaction("DEFERRED"):
-            for problem in _Walk(store, result).problems():
+            for problem in _Walk(store, result, checkpoints or {}).problems():
                 result.problems.append(problem)
                 if len(result.problems) == MAX_PROBLEMS:
                     break
@@ -42,8 +47,9 @@ def audit(store: Store) -> Audit:
 
 
 class _Walk:
-    def __init__(self, store: Store, result: Audit) -> None:
+    def __init__(self, store: Store, result: Audit, checkpoints: Mapping[str, Checkpoint]) -> None:
         self.store = store
+        self.checkpoints = checkpoints
         self.result = result
         self.marks = store.marks()
         self.ordered: dict[str, str] = {}  # the marks that status records ask for
@@ -53,6 +59,8 @@ class _Walk:
     def problems(self) -> Iterator[str]:
         self.result.size = self.store.size()
         frontier = Frontier()
+        signed_sizes = {checkpoint.size for checkpoint in self.checkpoints.values()}
+        roots = {0: frontier.root()}
         expected = 0
         for row in self.store.rows(start=-(2**63)):
             if row.seq != expected:
@@ -60,6 +68,8 @@ class _Walk:
             expected = row.seq + 1
             leaf_hash = hash_leaf(row.leaf)
             completed = frontier.append(leaf_hash)
+            if frontier.size in signed_sizes:
+                roots[frontier.size] = frontier.root()
             name = f"Record {row.seq} ({row.id})"
             if leaf_hash != row.hashes[:HASH_SIZE]:
                 yield f"{name} was edited or moved: it does not match its hash."
@@ -73,9 +83,24 @@ class _Walk:
         elif expected > self.result.size:
             yield f"Records from {self.result.size} on were not added by a commit."
         self.result.root = frontier.root()
+        yield from self.check_history(roots, frontier.size)
         yield from self.check_marks()
         if not self.result.problems and self.links != self.indexed_links():
             yield "The lineage index was edited: it does not match the records' parents."
+
+    def check_history(self, roots: dict[int, bytes], size: int) -> Iterator[str]:
+        intact = 0
+        for name, checkpoint in sorted(self.checkpoints.items(), key=lambda pair: pair[1].size):
+            if checkpoint.size > size:
+                yield (
+                    f"The ledger was cut: {name} covers {checkpoint.size:,} records, and only "
+                    f"{size:,} are left."
+                )
+            elif roots[checkpoint.size] != checkpoint.root:
+                first, last = min(intact, checkpoint.size - 1), checkpoint.size - 1
+                yield f"History was rewritten: records {first} to {last} do not match {name}."
+            else:
+                intact = checkpoint.size
 
     def check_record(self, row: Row) -> Iterator[str]:
         try:
