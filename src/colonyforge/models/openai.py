@@ -24,7 +24,7 @@ from colonyforge.models.exchange import (
     unavailable,
     with_words,
 )
-from colonyforge.models.rejections import Rejection, failure, read_rejection
+from colonyforge.models.rejections import Rejection, failure, read_rejection, tools_rejected
 from colonyforge.models.schemas import instruction, wire_schema
 
 if TYPE_CHECKING:
@@ -127,6 +127,8 @@ class OpenAITransport:
                 self._schemas_work = True
             return completion
         rejection = read_rejection(status, headers, content)
+        if question.tools and rejection.blames_tools:
+            raise tools_rejected(self.model, self._connection.redact(rejection.message))
         meaning = failure(rejection, self._connection, self.model)
         error = meaning.error if isinstance(meaning, Busy) else meaning
         if rejection.overflow:

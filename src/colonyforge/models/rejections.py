@@ -25,6 +25,10 @@ _PROMPT_TOKENS = re.compile(r"(\d+) (?:input tokens|in the messages)")
 _NO_CREDIT = re.compile(r"insufficient.(quota|balance|credit)|credit balance")
 _BAD_KEY = re.compile(r"(invalid|incorrect).api.key|api key not valid|authentication.error")
 _NO_MODEL = re.compile(r"model.not.(found|exist)|model \S+ (not found|does not exist)")
+_TOOLS = re.compile(r"(?<![a-z])(tools?|functions?)(?![a-z])|toolconfig|function_?declaration")
+# Statuses that may blame the request. Ollama and llama.cpp answer 500 to what they cannot compile.
+_BLAMING = (200, 400, 415, 422, 500, 501)
+_UNSUPPORTED = re.compile(r"support|invalid|unknown|allowed|requires|not enabled")
 
 
 class Rejection(msgspec.Struct, frozen=True):
@@ -36,6 +40,14 @@ class Rejection(msgspec.Struct, frozen=True):
     @property
     def overflow(self) -> bool:
         return self.status != 429 and (self.status == 413 or bool(_OVERFLOW.search(self.words)))
+
+    @property
+    def blames_tools(self) -> bool:
+        if self.overflow or _FILTERED.search(self.words) or not _TOOLS.search(self.words):
+            return False
+        if self.status in (200, 404, 500):  # OpenRouter answers 404 when no host takes tools
+            return bool(_UNSUPPORTED.search(self.words))
+        return self.status in _BLAMING
 
     @property
     def context(self) -> int | None:
@@ -118,6 +130,11 @@ def failure(rejection: Rejection, connection: Connection, model: str) -> ColonyE
     message = f"{address} {what} ({said}). Try again {when}."
     error = unavailable(message, outage=True, status=status, retry_after=after)
     return Busy(error, after, throttled=status == 429)
+
+
+def tools_rejected(model: str, said: str) -> ColonyError:
+    message = f"'{model}' does not take these tools ({said}). Use a model that calls tools."
+    return unavailable(message, outage=False, tools_rejected=True)
 
 
 def _describe(error: Any) -> str:
