@@ -1,0 +1,1 @@
+culture: {temperature: 0, max_tokens: 50}
