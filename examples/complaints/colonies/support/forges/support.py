@@ -32,4 +32,6 @@ async def double_charge(
 async def question(ctx: Context, text: str) -> Reply:
     """A customer asks about the shop's delivery, returns or other terms."""
     hits = [hit for hit in await ctx.knowledge.search(text) if hit.file == "help.md"]
-    return reply("answered", text, quote=hits[0].text) if hits else reply("no_answer", text)
+    if not hits:
+        return reply("no_answer", text)
+    return reply("answered", text, quote=hits[0].text.split("\n\n")[-1])  # without its heading
