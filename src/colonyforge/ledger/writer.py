@@ -1,11 +1,14 @@
 """Group commit: one thread turns whatever is waiting into one synced transaction."""
 
 import asyncio
+import os
+import sqlite3
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
+from weakref import WeakSet
 
 from colonyforge.errors import ColonyError
 from colonyforge.ledger.merkle import Frontier
@@ -14,6 +17,10 @@ from colonyforge.ledger.store import Mark, Store, unavailable
 
 _MAX_BATCH = 4096
 _SEVERITY = ["", "cancelled", "revoked", "erased"]
+# Errors that one entry can cause, such as an id that is in use or a value that cannot be stored.
+_ENTRY_FAULTS = (sqlite3.IntegrityError, sqlite3.DataError, OverflowError, UnicodeError)
+# After a failed unlock, a connection waits for its own lock in every commit until it is closed.
+_LOCK_FAULTS = (sqlite3.SQLITE_PROTOCOL, sqlite3.SQLITE_BUSY)
 
 Append = tuple[Entry, int]
 """An entry, and the time at which the work behind it began."""
@@ -41,7 +48,8 @@ class Transaction:
         born withdrawn.
         """
         sources = [entry.record.sources() for entry, _ in batch]
-        distinct = set[str]().union(*sources)
+        originals = [entry.record.copy_of for entry, _ in batch if entry.record.copy_of]
+        distinct = set(originals).union(*sources)
         marks = self.store.marks(distinct) if distinct else {}
         claims = [claim for entry, _ in batch for claim in entry.claims]
         taken = self.store.taken(claims) if claims else set()
@@ -70,11 +78,15 @@ class Transaction:
                 if state == "erased":
                     payload, lookups = b"", ()
             seq = frontier.size
-            for key in (*keys, *lookups):
+            kept = None
+            if lookups:
+                keys += lookups
+                kept = " ".join(lookups)
+            for key in keys:
                 links += key, seq
-            hashes = frontier.append(entry.leaf_hash)
-            kept = " ".join(lookups) or None
-            rows += seq, record.id, record.valid_until, hashes, entry.leaf, kept, payload
+            # sqlite3 binds a bytearray directly, but searches for an adapter for each `bytes`.
+            hashes, leaf = bytearray(frontier.append(entry.leaf_hash)), bytearray(entry.leaf)
+            rows += seq, record.id, record.valid_until, hashes, leaf, kept, bytearray(payload)
             written[record.id] = entry
             outcomes.append(state)
         self.store.append(rows, links, frontier.size)
@@ -83,10 +95,17 @@ class Transaction:
 
 def _inherited(record: Record, sources: list[str], marks: dict[str, Mark], began: int) -> str:
     """A parent's mark is for ever. One on a run, model or configuration spares later work."""
+    if (original := marks.get(record.copy_of)) and original.state == "revoked":
+        # A revocation is timed before it commits. A run that began in between still saw the reply
+        # as valid, so its copy is as old as the reply, whatever the clock says.
+        copied = (f"copy:{record.copy_of}", f"model:{record.model}")
+        lasting = (*record.parents, *copied)
+    else:
+        lasting = record.parents
     states = [
         mark.state
         for source in sources
-        if (mark := marks.get(source)) and (mark.time >= began or source in record.parents)
+        if (mark := marks.get(source)) and (mark.time >= began or source in lasting)
     ]
     return max(states, key=_SEVERITY.index, default="")
 
@@ -96,23 +115,31 @@ class Writer:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._disconnected = False
         self._frontier: Frontier | None = None
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._closed = False
+        self._gate = threading.Lock()  # a job that slipped in after the stop would wait for ever
         self._thread = threading.Thread(target=self._serve, name="ledger", daemon=True)
         self._thread.start()
+        _writers.add(self)
 
     def submit(self, work: Append | Change) -> asyncio.Future[Any]:
-        if self._closed:
-            raise ColonyError("ledger_unavailable", "The ledger is closed. Open a new Runtime.")
         future = asyncio.get_running_loop().create_future()
-        self._jobs.put((work, future))
+        with self._gate:
+            if self._closed:
+                message = "The ledger is closed, or was opened before a fork. Open a new Runtime."
+                raise ColonyError("ledger_unavailable", message)
+            self._jobs.put((work, future))
         return future
 
     def close(self) -> None:
         """Commit what is waiting, then stop."""
-        self._closed = True
-        self._jobs.put(None)
+        with self._gate:
+            if self._closed:
+                return
+            self._closed = True
+            self._jobs.put(None)
         self._thread.join()
         self._store.close()
 
@@ -135,14 +162,20 @@ class Writer:
         batch, futures = zip(*jobs, strict=True)
         outcomes = self._commit(lambda transaction: transaction.append(batch))
         if isinstance(outcomes, ColonyError):
+            if len(jobs) > 1 and isinstance(outcomes.__cause__, _ENTRY_FAULTS):
+                # Callers who merely shared a commit with a bad entry do not fail with it.
+                self._append(jobs[: len(jobs) // 2])
+                self._append(jobs[len(jobs) // 2 :])
+                return
             outcomes = [ColonyError(outcomes.code, outcomes.message) for _ in futures]
         _deliver(futures, outcomes)
 
     def _commit(self, change: Change) -> Any:
         """The result of `change` once it is durable, or the error that undid it."""
-        store, frontier = self._store, self._frontier
+        frontier = self._frontier
         self._frontier = None  # a failure leaves it ahead of the disk
         try:
+            store = self._connected()
             with store.transaction():
                 size = store.size()
                 if frontier is None or frontier.size != size:  # another process has written
@@ -152,25 +185,44 @@ class Writer:
         except ColonyError as error:
             return error
         except Exception as error:
-            return unavailable(store.path.parent, error)
+            if getattr(error, "sqlite_errorcode", None) in _LOCK_FAULTS:
+                self._store.close()
+                self._disconnected = True
+            failure = unavailable(self._store.path.parent, error)
+            failure.__cause__ = error
+            return failure
         self._frontier = frontier
         for entry in transaction.written.values():
             entry.stored = True
         return result
 
+    def _connected(self) -> Store:
+        if self._disconnected:
+            self._store, self._disconnected = Store(self._store.path), False
+        return self._store
+
+
+def _disown_writers() -> None:
+    """A forked child has no writer thread, so its appends would wait for ever."""
+    for writer in _writers:
+        writer._gate, writer._closed = threading.Lock(), True
+
+
+_writers = WeakSet[Writer]()
+os.register_at_fork(after_in_child=_disown_writers)
+
 
 def _deliver(futures: Sequence[asyncio.Future[Any]], outcomes: Sequence[Any]) -> None:
-    by_loop: dict[asyncio.AbstractEventLoop, list[tuple[asyncio.Future[Any], Any]]] = {}
-    for pair in zip(futures, outcomes, strict=True):
-        by_loop.setdefault(pair[0].get_loop(), []).append(pair)
-    for loop, pairs in by_loop.items():
+    for loop in {future.get_loop() for future in futures}:
         with suppress(RuntimeError):  # the loop has closed, so nobody is waiting
-            loop.call_soon_threadsafe(_resolve, pairs)
+            loop.call_soon_threadsafe(_resolve, loop, futures, outcomes)
 
 
-def _resolve(pairs: list[tuple[asyncio.Future[Any], Any]]) -> None:
-    for future, outcome in pairs:
-        if future.cancelled():
+def _resolve(
+    loop: asyncio.AbstractEventLoop, futures: Sequence[asyncio.Future[Any]], outcomes: Sequence[Any]
+) -> None:
+    for future, outcome in zip(futures, outcomes, strict=True):
+        if future.get_loop() is not loop or future.cancelled():
             continue
         if isinstance(outcome, Exception):
             future.set_exception(outcome)
