@@ -35,6 +35,7 @@ def quoted(text, phrase):
         ("Boris woke. The poor man stole a horse.", "Boris woke. The poor man stole a horse."),
         ("It was late. Anna said:\n\n“I stole it.”", "Anna said: “I stole it.”"),
         ("“Listen,” said Anna. “I stole it.”", "“Listen,” said Anna. “I stole it.”"),
+        ("Anna sold 'em all. It was late. Boris stole a horse.", "Boris stole a horse."),
         ("“Well?” said Anna.\n\n“I stole it.”", None),
         (
             f"Anna said: “Listen. {'The road was long. ' * 9}I stole a horse. Then I slept.”",

@@ -25,7 +25,8 @@ def extract(extractor: Extractor, weights: Mapping[int, float], limit: int) -> l
     choice = _Choice(extractor, weights, limit)
     for alternatives in _essentials(extractor, sorted(weights)):
         choice.take(alternatives, most=1)
-    choice.take(ranked[: max(_CANDIDATES, limit // 12)])
+    best_of_part = {choice.part(index): index for index in reversed(ranked)}
+    choice.take([*ranked[: max(_CANDIDATES, limit // 12)], *best_of_part.values()])
     if choice.chosen:
         return extractor.quote(choice.chosen)
 
@@ -50,10 +51,15 @@ def _essentials(extractor: Extractor, indexes: list[int]) -> list[list[int]]:
     first = list(islice(naming, 3)) or indexes[:1]
     describes = re.compile(rf"{lead}(?:是|,? (?:a|an|the|my|(?:is|was) (?:a|an|the))\b)")
     described = [index for index in first if describes.search(sentences[index].text)]
-    essentials = [(described or first)[:1], indexes[-2:]]
+    tenth = len(indexes) // 10
+    ending = indexes[-2:]
+    if ending[0] in (extractor.references.excerpt(ending[-1]) or ()):
+        ending = ending[-1:]  # the last sentence completes the one before it
+    essentials = [(described or first)[:1], ending]
     if len(indexes) > _LONG:  # its last line is then a cadence, and its outcome comes just before
-        tenth = len(indexes) // 10
-        essentials += [indexes[-tenth:], indexes[:tenth]]
+        essentials.append(indexes[-tenth:])
+    if len(indexes) > _LONG or first[0] > indexes[len(indexes) // 4]:  # it opens without the lead
+        essentials.append(indexes[:tenth])
     return essentials
 
 
@@ -83,7 +89,7 @@ class _Choice:
             if not says_nothing_new and extractor.length(extractor.quote(longer)) <= self._limit:
                 self.chosen = longer
                 self._told |= about[best]
-                self._crowding[self._part(best)] += 1
+                self._crowding[self.part(best)] += 1
                 taken += 1
 
     def _merit(self, index: int, excerpt: frozenset[int], about: set[str]) -> float:
@@ -92,10 +98,10 @@ class _Choice:
         context = sum(max(0, self._weights.get(one, 0) - self._usual) for one in new - {index})
         fresh = len(about - self._told) / (len(about) + 2)
         gain = (self._weights[index] + _CONTEXT * context) * fresh
-        return float(gain * _CROWDING ** self._crowding[self._part(index)] / (cost + 10) ** _THRIFT)
+        return float(gain * _CROWDING ** self._crowding[self.part(index)] / (cost + 10) ** _THRIFT)
 
     def _about(self, excerpt: frozenset[int]) -> set[str]:
         return {term for index in excerpt for term in terms(self._extractor.text(index))}
 
-    def _part(self, index: int) -> int:
+    def part(self, index: int) -> int:
         return (index - self._first) * _PARTS // (self._last - self._first + 1)

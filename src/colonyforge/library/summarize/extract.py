@@ -9,7 +9,7 @@ from colonyforge.forges.split import Span
 from colonyforge.library.summarize.people import People
 from colonyforge.library.summarize.references import References
 from colonyforge.library.summarize.result import Statement, join
-from colonyforge.library.summarize.salience import HEADING, salience
+from colonyforge.library.summarize.salience import salience
 from colonyforge.library.summarize.source import Source
 
 
@@ -58,13 +58,11 @@ class Extractor:
         return self.source.length(join(statements, self.source.space))
 
     def coverage(self, read: set[int]) -> float:
-        """The share of the text, headings apart, that these sentences make up."""
-        sizes = {
-            index: len(sentence.text)
-            for index, sentence in enumerate(self.source.sentences)
-            if self.salience[index] > HEADING or index in read
-        }
-        return sum(sizes[index] for index in read) / (sum(sizes.values()) or 1)
+        """The share of the text that these sentences make up. A title need not be read."""
+        sentences = self.source.sentences
+        is_title = self.source.is_heading(sentences[0]) and 0 not in read
+        total = sum(len(sentence.text) for sentence in sentences[is_title:])
+        return sum(len(sentences[index].text) for index in read) / total
 
     def concerns_lead(self, index: int) -> bool:
         """Whether the sentence has the lead character in it, by name or through a pronoun."""

@@ -13,7 +13,7 @@ from colonyforge.library.summarize import embedded, hosted
 from colonyforge.library.summarize.result import Summary
 from colonyforge.library.summarize.source import Source
 
-_LIMIT = "Most words, or characters for Chinese. By default 300, or 450 for a text over 6,000."
+_LIMIT = "Most words, or characters for Chinese. By default 300 to 600, by the text."
 
 
 @forge(reuse=True)
@@ -28,7 +28,12 @@ async def summarize(
             "invalid_input", "The text has no words to summarise. Give one with --file or --text."
         )
     source = await asyncio.to_thread(Source, text)
-    limit = limit or (450 if source.length(text) > 6000 else 300)
+    limit = limit or _usual_limit(source)
     if ctx.model.embedded:
         return await embedded.summarize(ctx, source, limit)
     return await hosted.summarize(ctx, source, limit)
+
+
+def _usual_limit(source: Source) -> int:
+    usual = 400 if source.chinese else 300
+    return usual * 3 // 2 if source.length(source.text) > 20 * usual else usual

@@ -89,7 +89,9 @@ class Plot:
 
 
 def _likeliest(salience: dict[int, float]) -> list[int]:
-    indexes = [index for index, weight in salience.items() if weight > HEADING] or list(salience)
+    indexes = [index for index, weight in salience.items() if weight > HEADING]
+    if 2 * len(indexes) < len(salience):  # so many lines without a full stop are not headings
+        indexes = list(salience)
     if len(indexes) <= _MOST_EMBEDDED:
         return indexes
     kept = set(indexes[-3:])

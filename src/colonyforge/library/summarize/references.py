@@ -103,7 +103,7 @@ class References:
         """The sentences back to the nearest one with someone whom the pronoun could mean."""
         if pronoun in ("they", "他们"):  # often everyone present, whom no one sentence lists
             return {max(0, index - 1)}
-        found = set()
+        found: set[int] = set()
         for earlier in range(index - 1, max(-1, index - _REACH - 1), -1):
             sentence = self._sentences[earlier]
             words = sentence.narration if narrated else sentence.text

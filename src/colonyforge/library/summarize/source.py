@@ -60,6 +60,8 @@ class Source:
 
     def is_heading(self, sentence: Sentence) -> bool:
         """Also true of a byline, or of the date under a story."""
+        if not self.chinese and sentence.text.isupper():
+            return True
         if self.length(sentence.text) > 12:
             return False
         return not _LAST_MARK.search(sentence.text) or bool(_LABEL.fullmatch(sentence.text))
@@ -79,10 +81,12 @@ def _read(text: str) -> Iterator[Sentence]:
         if number in tale:
             closes = number + 1 not in tale and text[block.end - 1] == _CLOSERS[text[block.start]]
             block = Span(block.start + 1, block.end - closes)
+        # A single quotation mark that never closes was an apostrophe, as in 'tis and '90s.
+        elided = "'" in _scan(block.of(text), "")[1]
         still_open = ""
         for span in _short_sentences(text, block):
             words = unwrap(span.of(text))
-            narration, after = _scan(words, still_open)
+            narration, after = _scan(words.replace("'", "ʼ") if elided else words, still_open)
             outside = bool(tale) and number not in tale
             if words:
                 yield Sentence(span, words, number, narration, still_open, after, outside)
@@ -124,13 +128,13 @@ def _scan(text: str, still_open: str) -> tuple[str, str]:
         mark = found[0]
         before, after = text[found.start() - 1 : found.start()], text[found.end() :][:1]
         if still_open and mark == _CLOSERS[still_open[-1]]:
-            if mark not in "’'" or not _is_apostrophe(before, after):
+            if mark not in "’'" or not (_is_letter(after) or before == "s"):  # else an apostrophe
                 still_open = still_open[:-1]
                 position = found.end()
         elif mark == "”" and "“" in still_open:  # an inner quotation was never closed
             still_open = still_open[: still_open.rindex("“")]
             position = found.end()
-        elif mark in _CLOSERS and not (mark in "'\"" and _is_apostrophe(before, "")):
+        elif mark in _CLOSERS and not (mark in "'\"" and _is_letter(before)):
             if not still_open:
                 narration.append(text[position : found.start()])
             still_open += mark
@@ -139,5 +143,5 @@ def _scan(text: str, still_open: str) -> tuple[str, str]:
     return " ".join(narration).strip(), still_open
 
 
-def _is_apostrophe(before: str, after: str) -> bool:
-    return any(side.isalnum() and side < "\u3000" for side in (before, after))
+def _is_letter(character: str) -> bool:
+    return character.isalnum() and character < "\u3000"
