@@ -4,10 +4,9 @@ import re
 import shutil
 import subprocess
 import sys
-from importlib.util import find_spec
 from typing import Literal
 
-from colonyforge.errors import ColonyError
+from colonyforge.errors import ColonyError, require_extra
 
 FONT = "Helvetica,Arial,Noto Sans CJK SC,PingFang SC,Microsoft YaHei,sans-serif"
 """For `fontname`. An SVG's viewer takes each character from the first of these that has it."""
@@ -39,9 +38,7 @@ def attributes(**values: object) -> str:
 
 def draw(dot: str, format: Literal["svg", "png"] = "svg", layout: str = "dot") -> bytes:
     """Lay out and render a graph. It blocks. DOT can name files, so never pass a user's own."""
-    if find_spec("pygraphviz") is None:
-        message = "Drawing needs pygraphviz. Run `pip install pygraphviz`."
-        raise ColonyError("invalid_project", message)
+    require_extra("graphs", "pygraphviz", "Drawing")
     if format == "png" and (han := _HAN.search(dot)) and not _has_font(han[0]):
         message = (
             "This machine has no Chinese font, so a PNG would show empty boxes. "

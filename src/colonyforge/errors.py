@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 from typing import Any, Literal, get_args
 
 Code = Literal[
@@ -89,6 +90,13 @@ def nearest(word: str, known: Iterable[str]) -> str:
         return "There are none."
     more = ", ..." if len(choices) > 12 else "."
     return f"Choose from: {', '.join(choices[:12])}{more}"
+
+
+def require_extra(extra: str, module: str, purpose: str) -> None:
+    """Call this before importing a library that the base install leaves out."""
+    if find_spec(module) is None:
+        message = f"{purpose} needs the `{extra}` extra. In the checkout: pip install '.[{extra}]'"
+        raise ColonyError("invalid_project", message)
 
 
 def redact(text: str) -> str:

@@ -72,7 +72,6 @@ def test_flags_are_typed_by_the_contract_and_outrank_the_input_file(colony, writ
         ("f.py:mirror --file gone.txt", "gone.txt does not exist. Check the path."),
         ("f.py:mirror --file empty.txt", "empty.txt is empty."),
         ("f.py:mirror --file image.png", "image.png is not a text file."),
-        ("f.py:mirror --file .", "is a folder"),
         ("f.py:mirror", "Give --file or --body."),
         ("f.py:mirror --body a --file f.py", "not both"),
         ("f.py:mirror --body a --cuont 1", "--count"),

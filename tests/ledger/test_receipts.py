@@ -5,7 +5,7 @@ from hashlib import sha256
 
 import pytest
 
-from colonyforge import ColonyError, Context, Runtime, forge
+from colonyforge import ColonyError, Context, Decision, Runtime, Waiting, forge
 from colonyforge.api import Session, proofs
 from colonyforge.ledger import Entry, Policy, Record
 from colonyforge.ledger.keys import Keys
@@ -13,6 +13,7 @@ from colonyforge.ledger.recall import erase, revoke
 from colonyforge.ledger.receipts import check_receipt
 from colonyforge.ledger.trust import Trust
 from colonyforge.router.access import LOCAL, Identity
+from colonyforge.router.runs import Runs
 
 
 @forge(evidence=["rule"])
@@ -87,21 +88,26 @@ async def test_the_documented_formats_are_enough_to_check_payloads_and_seal(runt
     assert b64decode(digest) == sha256((receipt["checkpoint"] + contents).encode()).digest()
 
 
-async def test_an_approver_is_named_and_whoever_settled_an_effect_is_not(runtime):
-    approval = await add(runtime, "decision", "yes", await add(runtime, "request", 1), caller="ann")
-    effect = await add(runtime, "effect", 1, approval)
-    answer = await add(runtime, "answer", 1, await add(runtime, "decision", 1, effect, caller="bo"))
-    assert check(runtime, await issue(runtime, answer, payloads=False))["approvers"] == ["ann"]
+async def test_only_who_approved_is_an_approver_even_without_payloads(runtime):
+    @forge
+    async def careful(ctx) -> bool:
+        await ctx.approve("The first draft?")
+        return (await ctx.approve("The second?")).approved
 
-
-async def test_whoever_is_seen_to_refuse_is_no_approver(runtime):
-    refusal = await add(runtime, "decision", {"verdict": "revise"}, caller="ann")
-    approval = await add(runtime, "decision", {"verdict": "approve"}, refusal, caller="bo")
-    facts = check(runtime, await issue(runtime, await add(runtime, "answer", 1, approval)))
-    assert (facts["approvers"], [each["by"] for each in facts["decisions"]]) == (
-        ["bo"],
-        ["ann", "bo"],
-    )
+    async with Runtime.open(forges=[careful]) as own:
+        with pytest.raises(Waiting) as waiting:
+            await own.execute("careful")
+        run_id = waiting.value.run_id
+        await Runs(own.router, Identity("strict", "approver")).decide(
+            run_id, Decision("revise", comment="No.")
+        )
+        with pytest.raises(Waiting):
+            await own.runs.resume(run_id)
+        await Runs(own.router, Identity("lenient", "approver")).decide(run_id, Decision("approve"))
+        answer = (await own.runs.resume(run_id)).evidence_id
+    facts = check(runtime, await issue(runtime, answer, payloads=False))
+    assert facts["approvers"] == ["lenient"]
+    assert [each["by"] for each in facts["decisions"]] == ["strict", "lenient"]
 
 
 async def test_a_receipt_without_payloads_holds_no_content(runtime, answer):

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any
 
+import msgspec
 from pydantic import AwareDatetime, BaseModel, Field
 
 from colonyforge.api.operations import ANYONE, Id, Name, Session, operation
@@ -28,6 +29,15 @@ async def list_intents(session: Session) -> dict[str, Any]:
     only = session.runtime.placement.only
     described = [intent.describe() for intent in session.runtime.project.catalogue()]
     return {"intents": [each for each in described if only in (None, *each["colonies"])]}
+
+
+@operation("POST", "/v1/estimate", ("caller",))
+async def estimate(
+    session: Session, intent: str, input: dict[str, Any], version: str | None = None
+) -> dict[str, Any]:
+    """The model calls and tokens that a run is expected to take. It asks no model."""
+    request = Request(intent, input, session.identity, version)
+    return {"usage": msgspec.to_builtins(await session.runtime.router.estimate(request))}
 
 
 @operation("POST", "/v1/execute", ("caller",))

@@ -9,6 +9,7 @@ from colonyforge.api.client import Client
 from colonyforge.cli.approver import terminal_approver
 from colonyforge.cli.output import count, note, show, show_json
 from colonyforge.cli.progress import ProgressLine, duration
+from colonyforge.forges.run import Usage
 from colonyforge.router.envelope import Outcome
 from colonyforge.runtime import Runtime
 
@@ -53,13 +54,16 @@ def present(outcome: Outcome, params: dict[str, Any], seconds: float = 0, *, as_
         show(outcome.result)
     else:
         show_json(outcome.result)
-    usage = outcome.usage
-    cost = [
-        count(usage.model_calls, "model call"),
-        *[f"{count(usage.reused_steps, 'step')} reused"] * bool(usage.reused_steps),
-        f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out",
-        *[duration(seconds)] * bool(seconds),
-    ]
     # A result that is meant for a pipe keeps standard output to itself.
     tell = show if render else note
-    tell(f"Cost: {' · '.join(cost)}\nEvidence: {outcome.evidence_id}")
+    took = f" · {duration(seconds)}" if seconds else ""
+    tell(f"Cost: {cost(outcome.usage)}{took}\nEvidence: {outcome.evidence_id}")
+
+
+def cost(usage: Usage) -> str:
+    parts = [count(usage.model_calls, "model call")]
+    if usage.reused_steps:
+        parts.append(f"{count(usage.reused_steps, 'step')} reused")
+    if usage.model_calls:
+        parts.append(f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out")
+    return " · ".join(parts)

@@ -4,7 +4,7 @@ import shutil
 import sys
 import time
 
-from colonyforge.cli.output import printable
+from colonyforge.cli.output import note, printable
 from colonyforge.forges.run import Progress
 
 _REDRAW_SECONDS = 0.1
@@ -25,6 +25,9 @@ class ProgressLine:
         """A report with no stage only brings the tokens up to date."""
         self.run_id = progress.run_id
         moment = time.monotonic()
+        if progress.news:
+            self.clear()
+            note(progress.news)
         if progress.stage:
             if not progress.done:
                 self._stage_began = moment

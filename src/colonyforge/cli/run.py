@@ -9,19 +9,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
+import msgspec
 
 from colonyforge.api import calls
 from colonyforge.api.client import Client
 from colonyforge.cli.backend import ask, is_remote
 from colonyforge.cli.flags import Flags
-from colonyforge.cli.follow import follow
+from colonyforge.cli.follow import cost, follow
 from colonyforge.cli.output import json_option, note, show, show_json
 from colonyforge.contracts import Contract
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.files import read_source
 from colonyforge.forges.forge import Forge
 from colonyforge.forges.loading import load_target, names_file
-from colonyforge.forges.run import Mode
+from colonyforge.forges.run import Mode, Usage
 from colonyforge.ledger import new_id
 from colonyforge.router.access import LOCAL
 from colonyforge.router.envelope import Outcome, Request
@@ -47,6 +48,7 @@ evidence_option = click.option(
 @model_option
 @click.option("--key", metavar="KEY", help="The same key resumes or returns the same run.")
 @yes_option
+@click.option("--estimate", is_flag=True, help="Print the expected calls and tokens, and stop.")
 @click.option("--background", is_flag=True, help="Start it, print the run's id, and return.")
 @evidence_option
 @click.option("--subject", metavar="WHO", help="Whom the data is about, for erasure.")
@@ -103,6 +105,10 @@ def run_command(ctx: click.Context, name: str, args: list[str]) -> None:
         "subject": values["subject"],
         "key": values["key"],
     }
+    if values["estimate"]:
+        usage = _estimate(target, params, options["version"])
+        show_json({"usage": usage}) if values["as_json"] else show(f"About {cost(Usage(**usage))}")
+        return
     if values["background"]:
         run_id = _start(target, params, values["yes"], values["model"], options)
         show_json({"status": "started", "run_id": run_id}) if values["as_json"] else show(run_id)
@@ -118,6 +124,13 @@ class _Target(NamedTuple):
     host: Runtime | Client
     execute: Callable[..., Awaitable[Outcome]]
     name: str | Forge[Any]
+
+
+def _estimate(target: _Target, params: Any, version: str | None) -> Any:
+    if isinstance(runtime := target.host, Client):
+        return ask(calls.estimate, intent=target.name, input=params, version=version)["usage"]
+    request = Request(target.name, params, version=version)
+    return msgspec.to_builtins(asyncio.run(runtime.router.estimate(request)))
 
 
 def _start(target: _Target, params: Any, yes: bool, model: str | None, options: Any) -> str:

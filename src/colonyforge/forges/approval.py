@@ -117,7 +117,7 @@ async def decide(
         raise ColonyError("invalid_input", "To send it back, say in a comment what should change.")
     asked = request.record
     record = Record("decision", asked.name, asked.colony, by, (asked.id,), asked.valid_until)
-    record.run, record.policy = asked.run, asked.policy
+    record.run, record.policy, record.verdict = asked.run, asked.policy, decision.verdict
     edited = decision.value if decision.verdict == "edit" else None
     data = {
         "verdict": decision.verdict,

@@ -140,6 +140,10 @@ class Context:
         call.hold(name, record, data)
         return record.id
 
+    def report(self, stage: str, done: int = 0, total: int | None = None, news: str = "") -> None:
+        """Show how far the forge has come. `news` is printed at once, and is not recorded."""
+        self._call.run.report(stage, done, total, news)
+
     async def classify(self, text: str, examples: Mapping[str, Sequence[str]]) -> str:
         """The label whose examples `text` is most like. It asks no chat model.
 

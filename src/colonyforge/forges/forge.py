@@ -23,7 +23,7 @@ from colonyforge.contracts.signatures import Signature, hints_of
 from colonyforge.contracts.versions import HINT, Version
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.files.structured import located
-from colonyforge.forges.blocking import in_thread
+from colonyforge.forges.blocking import in_thread, start
 from colonyforge.forges.durations import Duration, milliseconds
 
 R = TypeVar("R")
@@ -43,6 +43,7 @@ class Options(TypedDict, total=False):
     constraints: Mapping[str, Callable[[Any], bool]]
     side_effects: bool
     reconcile: Callable[..., Any]
+    estimate: Callable[..., Any]
     reuse: bool
     valid_for: Duration
     approval: Literal["manual", "auto", "model"]
@@ -69,6 +70,8 @@ class Forge(Generic[R]):
     """The forge changes the world, so it runs at most once."""
     reconcile: Callable[..., Any] | None = None
     """Called like the forge when its outcome is unknown: the result if it acted, else None."""
+    estimate: Callable[..., Any] | None = None
+    """Given the model and the forge's parameters, the `Usage` that a run is expected to have."""
     reuse: bool = False
     """Model replies may be taken from the same caller's earlier runs."""
     valid_for: Duration = "1y"
@@ -143,6 +146,14 @@ class Forge(Generic[R]):
         started: Awaitable[Any]
         started = function(*args, **named) if is_async else in_thread(function, args, named)
         return started
+
+    async def expected_usage(self, model: Any, params: Any) -> Any:
+        """What `estimate` makes of loaded parameters."""
+        if self.estimate is None:
+            raise ColonyError("invalid_input", f"'{self.name}' cannot tell its cost beforehand.")
+        if self.schemas:
+            return await start(self.estimate, model, params)
+        return await start(self.estimate, model, **self._signature.arguments(params))
 
     @cached_property
     def _is_async(self) -> bool:

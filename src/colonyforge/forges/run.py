@@ -52,6 +52,8 @@ class Progress:
     done: int
     total: int | None
     usage: Usage
+    news: str = ""
+    """Something to tell whoever is watching, without waiting for the answer."""
 
 
 class Mode(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -178,9 +180,9 @@ class Run:
         keys = [self.subject, previous and successor_key(previous), BACKGROUND * self.background]
         return [key for key in keys if key]
 
-    def report(self, stage: str, done: int = 0, total: int | None = None) -> None:
+    def report(self, stage: str, done: int = 0, total: int | None = None, news: str = "") -> None:
         if self.on_progress:
-            self.on_progress(Progress(self.id, stage, done, total, self.usage))
+            self.on_progress(Progress(self.id, stage, done, total, self.usage, news))
 
 
 def failure_key(run_id: str) -> str:

@@ -86,7 +86,9 @@ class Proved:
             "timestamp": format_time(answer.time),
             "valid_until": answer.valid_until and format_time(answer.valid_until),
             "models": sorted({record.model for record in records if record.model}),
-            "approvers": sorted({each.caller for each in decisions if self._approves(each)}),
+            "approvers": sorted(
+                {each.caller for each in decisions if each.verdict in ("approve", "edit")}
+            ),
             "decisions": [
                 {"by": record.caller, "data": self._payload(record.id).get("data", "withheld")}
                 for record in decisions
@@ -104,13 +106,6 @@ class Proved:
 
     def _payload(self, evidence_id: str) -> dict[str, Any]:
         return dict(json.loads(self.payloads.get(evidence_id, "{}")))
-
-    def _approves(self, decision: Record) -> bool:
-        """Settling a side effect is no approval, and nor is a verdict that is seen to refuse."""
-        match self._payload(decision.id):
-            case {"data": {"verdict": verdict}}:
-                return verdict in ("approve", "edit")
-        return [self.records[parent].kind for parent in decision.parents] != ["effect"]
 
 
 def check_receipt(text: str, trust: Trust) -> Proved:

@@ -62,6 +62,7 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     copy_of: str = ""  # the reply that this one reuses
     target_colony: str = ""
     targets: tuple[str, ...] = ()  # what a change of status applies to
+    verdict: str = ""  # of a decision on a request
     policy: Policy | None = None
     id: str = ""
     time: int = 0
@@ -126,7 +127,7 @@ class Evidence(msgspec.Struct, frozen=True):
     def describe(self) -> dict[str, Any]:
         """The record as users see it."""
         record = self.record
-        optional = ("run", "version", "config", "model", "copy_of", "targets")
+        optional = ("run", "version", "config", "model", "copy_of", "targets", "verdict")
         return {
             "evidence_id": record.id,
             "index": self.index,

@@ -37,6 +37,8 @@ class Request(msgspec.Struct, gc=False):
     mode: Mode = ORDINARY
     approver: Callable[..., Any] | None = None
     subject_key: str = ""
+    key_scope: str = ""
+    """The intent that the key is scoped to, where the target only leads to it."""
     admitted: bool = False
     """It is rebuilt from the ledger, so its caller's right to its evidence is settled."""
 

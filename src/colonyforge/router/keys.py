@@ -24,7 +24,7 @@ def claim(ledger: Ledger, request: Request, route: Route) -> str:
     if not 0 < len(request.key) <= MAX_KEY_LENGTH:
         message = f"An idempotency key has 1 to {MAX_KEY_LENGTH} characters."
         raise ColonyError("invalid_input", message)
-    return ledger.key("key", request.caller.name, route.intent, request.key)
+    return ledger.key("key", request.caller.name, request.key_scope or route.intent, request.key)
 
 
 async def join(call: Call, route: Route, first: Evidence | None) -> Evidence | None:

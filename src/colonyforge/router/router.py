@@ -72,6 +72,12 @@ class Router:
             return self.ledger.get(call.run.id)
         return keys.same_run(call)
 
+    async def estimate(self, request: Request) -> Usage:
+        route = self.routes_for(request)[0]
+        params = route.parameters(request.input, request.caller.name == access.LOCAL.name)
+        usage: Usage = await route.forge.expected_usage(route.colony.setting.model, params)
+        return usage
+
     async def dispatch(self, call: Call, target: str | Forge[Any]) -> Answer:
         """Answer a call that a forge makes."""
         finished = call.run.recorded("answer", call.path)

@@ -68,7 +68,8 @@ class Runs:
             if not live:
                 yield {"event": "end"} | self.show(run_id)
                 return
-            if (latest := self._router.progress.get(run_id)) and latest is not progress:
+            latest = self._router.progress.get(run_id)
+            if latest and latest is not progress and self._viewer.may_read(first.record):
                 progress = latest
                 yield {"event": "progress"} | msgspec.to_builtins(latest)
             await asyncio.sleep(_POLL_SECONDS)

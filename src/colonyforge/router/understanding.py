@@ -54,6 +54,7 @@ async def interpret(router: Router, text: str, request: Request) -> tuple[Route,
         keys.claim(router.ledger, request, route)
 
     request.target, request.within, request.version = UNDERSTAND, route.colony, None
+    request.key_scope = route.intent
     request.input = {
         "text": text,
         "intent": f"{intent.name}@{route.version}",
