@@ -1,0 +1,132 @@
+"""Text from files too large to hold: gzip undone, decoded, and in blocks of whole lines."""
+
+import codecs
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from colonyforge.errors import ColonyError
+from colonyforge.files.text import reading
+
+BLOCK_BYTES = 4 * 2**20
+MAX_LINE = 2**20  # characters
+MAX_UNPACKED_BYTES = 64 * 2**30
+# Logs and tables shrink 10 to 100 times; a file made to exhaust its reader, about 1,000 times.
+_MAX_RATIO = 500
+_ANY_RATIO_BYTES = 64 * 2**20
+_SAMPLE_BYTES = 2**16
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+
+
+def text_blocks(stream: BinaryIO, name: str, *, lenient: bool = False) -> Iterator[str]:
+    """The text of a seekable stream, as blocks that each end in LF. See `Decoder`."""
+    decoder, empty = Decoder(name, lenient=lenient), True
+    for data in unpacked(stream, name):
+        if block := decoder.feed(data):
+            empty = empty and block.isspace()
+            yield block
+    if (block := decoder.feed(b"", final=True)).strip():
+        yield block
+    elif empty:
+        raise ColonyError("invalid_input", f"{name} is empty. Name a file that has text in it.")
+
+
+def is_gzip(stream: BinaryIO) -> bool:
+    """Whether a seekable stream is gzip, whatever its name. It is left at its start."""
+    stream.seek(0)
+    magic = stream.read(2)
+    stream.seek(0)
+    return magic == b"\x1f\x8b"
+
+
+def unpacked(stream: BinaryIO, name: str) -> Iterator[bytes]:
+    """The bytes of a seekable stream, decompressed if it is gzip."""
+    with reading(name):
+        source = gzip.GzipFile(fileobj=stream) if is_gzip(stream) else stream
+        size = 0
+        try:
+            while data := source.read(BLOCK_BYTES):
+                size += len(data)
+                allowed = min(MAX_UNPACKED_BYTES, _ANY_RATIO_BYTES + _MAX_RATIO * stream.tell())
+                if source is not stream and size > allowed:
+                    message = f"{name} unpacks to over {allowed // 2**20:,} MB. Unpack it first."
+                    raise ColonyError("too_large", message)
+                yield data
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            message = f"{name} is a damaged or unfinished gzip file. Copy it again."
+            raise ColonyError("invalid_input", message) from None
+
+
+class Decoder:
+    """Turns bytes, as they come, into whole lines that end in LF.
+
+    The encoding is settled by the first bytes that are not plain ASCII, however late they come.
+    Bytes that then do not fit it, and a line over `MAX_LINE`, are errors. If it is `lenient`, such
+    bytes become U+FFFD and such a line is shortened, though never to under `MAX_LINE`.
+    """
+
+    def __init__(self, name: str, *, lenient: bool = False) -> None:
+        self._name = name
+        self._lenient = lenient
+        self._codec: codecs.IncrementalDecoder | None = None
+        self._line_end = ""
+        self._unfinished = ""
+
+    def feed(self, data: bytes, *, final: bool = False) -> str:
+        """The lines that `data` completes."""
+        text = self._unfinished + self._decode(data, final)
+        if not self._line_end and ("\n" in text or "\r" in text[:-1]):
+            # Where lines end in LF, a lone CR is data: it must not shift the line numbers.
+            self._line_end = "\n" if "\n" in text else "\r"
+        if "\r" in text:
+            text = text.replace("\r" if self._line_end == "\r" else "\r\n", "\n")
+        if final and text and not text.endswith("\n"):
+            text = text.removesuffix("\r") + "\n"
+        end = text.rfind("\n") + 1
+        if not self._lenient and _has_long_line(text):
+            message = f"{self._name} has a line of over {MAX_LINE:,} characters. Split the line."
+            raise ColonyError("too_large", message)
+        self._unfinished = text[end : end + MAX_LINE]
+        return text[:end]
+
+    def _decode(self, data: bytes, final: bool) -> str:
+        if self._codec is None:
+            head = b"" if self._line_end else data[:_SAMPLE_BYTES]
+            if data.isascii() and not _CONTROL.search(head):
+                return data.decode("ascii")
+            errors = "replace" if self._lenient else "strict"
+            self._codec = codecs.getincrementaldecoder(self._encoding(data))(errors)
+        try:
+            return self._codec.decode(data, final)
+        except UnicodeError:
+            message = f"{self._name} mixes encodings, or is damaged. Save it as UTF-8."
+            raise ColonyError("invalid_input", message) from None
+
+    def _encoding(self, data: bytes) -> str:
+        import chardet
+
+        sample = data[:_SAMPLE_BYTES]
+        # Wide encodings and binary files show at the start; others only in their foreign lines.
+        narrow = self._line_end or len(_CONTROL.findall(sample)) * 100 < len(sample)
+        if narrow and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            foreign = (line for line in data.split(b"\n") if not line.isascii())
+            sample = _CONTROL.sub(b"", b"\n".join(foreign)[:_SAMPLE_BYTES])
+            text = codecs.getincrementaldecoder("utf-8")("replace").decode(sample)
+            beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+            if text.count("\ufffd") * 2 <= beyond_ascii:
+                return "utf-8-sig"
+        encoding = chardet.detect(sample, prefer_superset=True)["encoding"]
+        if encoding is None and not (narrow and self._lenient):
+            message = f"{self._name} is not a text file. Save it as plain text."
+            raise ColonyError("invalid_input", message)
+        return encoding or "utf-8"
+
+
+def _has_long_line(text: str) -> bool:
+    start = 0
+    while len(text) - start > MAX_LINE:
+        if not (start := text.rfind("\n", start, start + MAX_LINE + 1) + 1):
+            return True
+    return False
