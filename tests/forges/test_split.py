@@ -33,6 +33,7 @@ def prose(count, seed=0):
         ['"Stop." he said, and stopped.', '"Why?"', "Nobody knew..."],
         ["The answer was no.", "See example.com/a.b for No. 7."],
         ["“ ‘It is he!’ ”", "So was I.", "Then it rained."],
+        ["他说：“你怎么……”", "“我没有。”"],
         ["他说：“你来了。”", "我没有回答！", "为什么？", "谁知道……也许吧。"],
     ],
 )

@@ -18,7 +18,7 @@ HAN = "\u3400-\u9fff\uf900-\ufaff"
 _UNSPACED = f"[{HAN}\u3000-\u30ff\uff00-\uffef]"
 _WRAP_IN_CHINESE = re.compile(f"(?<={_UNSPACED}) (?={_UNSPACED})")
 _STOP = re.compile(
-    r"(?P<chinese>[。！？]+…*[”’」』）》)]*)"
+    r"(?P<chinese>[。！？]+…*[”’」』）》)]*|[”」](?=[“「]))"
     r"|(?<![.!?…])(?P<marks>[.!?…]++)(?: ?[”’»)\]]|[\"'_*])*+(?=\s)"
 )
 _NEXT_WORD = re.compile(r"\s*+[\"'“‘(\[_ ]{0,4}(\w*)")

@@ -16,6 +16,7 @@ _PARTS = 6
 _CROWDING = 0.6  # what an excerpt is worth after each other one from its part of the text
 _CONTEXT = 0.8  # how much of the weight of the sentences that it brings along counts for it
 _THRIFT = 0.8  # the power of its length by which its weight is divided
+_LOOKS_BACK = re.compile(r"\b(?:had|having)\b")
 _LONG = 300  # sentences
 
 
@@ -25,8 +26,10 @@ def extract(extractor: Extractor, weights: Mapping[int, float], limit: int) -> l
     choice = _Choice(extractor, weights, limit)
     for alternatives in _essentials(extractor, sorted(weights)):
         choice.take(alternatives, most=1)
-    best_of_part = {choice.part(index): index for index in reversed(ranked)}
-    choice.take([*ranked[: max(_CANDIDATES, limit // 12)], *best_of_part.values()])
+    # Every part gets a candidate, unless nothing in it stands out.
+    best_of_part = {choice.part(index): index for index in reversed(ranked[: len(ranked) // 5])}
+    wanted = max(_CANDIDATES, limit // (20 if extractor.source.chinese else 12))
+    choice.take([*ranked[:wanted], *best_of_part.values()])
     if choice.chosen:
         return extractor.quote(choice.chosen)
 
@@ -57,7 +60,10 @@ def _essentials(extractor: Extractor, indexes: list[int]) -> list[list[int]]:
         ending = ending[-1:]  # the last sentence completes the one before it
     essentials = [(described or first)[:1], ending]
     if len(indexes) > _LONG:  # its last line is then a cadence, and its outcome comes just before
-        essentials.append(indexes[-tenth:])
+        # A narrator who looks back ("had", "having") says in one line what it all came to.
+        outcome = [index for index in indexes[-tenth:-1] if extractor.concerns_lead(index)]
+        looking_back = [index for index in outcome if _LOOKS_BACK.search(sentences[index].text)]
+        essentials += [looking_back or outcome] * 2
     if len(indexes) > _LONG or first[0] > indexes[len(indexes) // 4]:  # it opens without the lead
         essentials.append(indexes[:tenth])
     return essentials

@@ -32,6 +32,7 @@ def salience(source: Source, people: People) -> dict[int, float]:
     about = [set(terms(people.anonymous(sentence.text))) for sentence in sentences]
     spread = Counter(term for one in about for term in one)
     last_seen = {term: index for index, one in enumerate(about) for term in one}
+    turn_weight = 0.6 if source.english else 1.1  # with no retelling to go by, these must do more
     unmet = set(people.prominence)
     weights = {}
     for index, sentence in enumerate(sentences):
@@ -43,7 +44,7 @@ def salience(source: Source, people: People) -> dict[int, float]:
         substance = max(len(about[index]), 8 if sentence.open_before else 0)
         weight = 0.4 + 0.4 * math.log1p(min(substance, 12))
         weight += 0.4 * max((people.prominence[name] for name in named), default=0)
-        weight += 0.6 * bool(_TURN.search(sentence.text))
+        weight += turn_weight * bool(_TURN.search(sentence.text))
         weight += 0.3 * bool(_WILL.search(sentence.text))
         weight -= 0.3 * bool(_GESTURE.search(sentence.text))
         weight += 0.25 * (index == 0 or sentences[index - 1].paragraph != sentence.paragraph)
