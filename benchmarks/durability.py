@@ -164,10 +164,10 @@ def errors(folder: Path, rounds: int | None, chance: random.Random) -> str:
     # strace counts each thread's calls apart, so one number may strike in two threads.
     made = Counter(re.findall(r"^(\d+) +(?!write)(\w+)\(", trace, re.MULTILINE))
     points = sorted({(call, n + 1) for (_, call), count in made.items() for n in range(count)})
-    if rounds is not None:  # a short run still tries a failed sync of the log
-        syncs = [point for point in points if "sync" in point[0]]
-        others = [point for point in points if point not in syncs]
-        points = syncs + chance.sample(others, min(rounds, len(others)))
+    if rounds is not None:  # a short run still tries every sync, and the first open
+        always = [point for point in points if "sync" in point[0] or point == ("openat", 1)]
+        others = [point for point in points if point not in always]
+        points = always + chance.sample(others, min(rounds, len(others)))
     total: Counter[str] = Counter()
     for call, number in points:
         inject = f"inject={call}:error=EIO:when={number}"
@@ -215,14 +215,14 @@ def synced_acknowledgements(trace: str) -> Iterator[bool]:
 
 
 def _commit(home: str, notes: str) -> None:
-    """Commit twice. An error may strike once in each thread, so the next try must succeed."""
+    """Commit twice. An error may strike once in each thread; after that, commits must succeed."""
     try:
         ledger = Ledger(Path(home))
     except ColonyError:
         ledger = Ledger(Path(home))
     with closing(ledger):
         stored = [asyncio.run(write(ledger, int(notes), size)) for size in (9000, 100)]
-    assert any(stored), "one error stopped the ledger for good"
+        assert stored[-1] or asyncio.run(write(ledger, int(notes))), "it writes no more"
 
 
 def _works(command: list[str]) -> bool:

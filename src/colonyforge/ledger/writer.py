@@ -19,8 +19,9 @@ _MAX_BATCH = 4096
 _SEVERITY = ["", "cancelled", "revoked", "erased"]
 # Errors that one entry can cause, such as an id that is in use or a value that cannot be stored.
 _ENTRY_FAULTS = (sqlite3.IntegrityError, sqlite3.DataError, OverflowError, UnicodeError)
-# After a failed unlock, a connection waits for its own lock in every commit until it is closed.
-_LOCK_FAULTS = (sqlite3.SQLITE_PROTOCOL, sqlite3.SQLITE_BUSY)
+# Errors that outlast their cause until the connection is closed. After a failed unlock SQLite waits
+# for its own lock, and after a failed open it settles for reading.
+_LASTING_FAULTS = (sqlite3.SQLITE_PROTOCOL, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_READONLY)
 
 Append = tuple[Entry, int]
 """An entry, and the time at which the work behind it began."""
@@ -185,7 +186,7 @@ class Writer:
         except ColonyError as error:
             return error
         except Exception as error:
-            if getattr(error, "sqlite_errorcode", None) in _LOCK_FAULTS:
+            if getattr(error, "sqlite_errorcode", None) in _LASTING_FAULTS:
                 self._store.close()
                 self._disconnected = True
             failure = unavailable(self._store.path.parent, error)
