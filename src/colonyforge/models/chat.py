@@ -24,6 +24,8 @@ from colonyforge.models.exchange import (
 from colonyforge.models.local import LocalTransport
 from colonyforge.models.openai import hosted_transport
 from colonyforge.models.parsing import Unusable
+from colonyforge.models.providers.clients import PROVIDERS
+from colonyforge.models.providers.transport import ProviderTransport
 from colonyforge.models.tokens import estimate_tokens
 
 __all__ = ["Model", "Question", "Reply", "ToolCall", "ToolSpec", "open_model"]
@@ -196,7 +198,7 @@ def _pause(busy: Busy, retries: int, deadline: float | None) -> float:
 
 
 def open_model(spec: str | None) -> Model:
-    """The model that `openai:NAME` or `local:SOURCE` names; None is the embedded default.
+    """The model that `PROVIDER:NAME` or `local:SOURCE` names; None is the embedded default.
 
     Nothing is downloaded, started or contacted until the first question.
     """
@@ -205,8 +207,12 @@ def open_model(spec: str | None) -> Model:
 
         spec = f"local:{DEFAULT_MODEL.removeprefix('local:')}"
     provider, _, name = spec.partition(":")
-    if provider == "openai" and name:
-        transport = hosted_transport(name, _count("COLONY_MODEL_CONTEXT", HOSTED_CONTEXT))
+    if name and (provider == "openai" or provider in PROVIDERS):
+        context = _count("COLONY_MODEL_CONTEXT", HOSTED_CONTEXT)
+        if provider == "openai":
+            transport = hosted_transport(name, context)
+        else:
+            transport = ProviderTransport(PROVIDERS[provider], name, context)
         return Model(
             spec, transport, concurrency=_count("COLONY_MODEL_CONCURRENCY", HOSTED_CONCURRENCY)
         )
@@ -219,7 +225,8 @@ def open_model(spec: str | None) -> Model:
     raise ColonyError(
         "invalid_input",
         f"{shown} does not name a model. Use openai:NAME for an OpenAI-compatible server (with "
-        "OPENAI_BASE_URL and OPENAI_API_KEY), or local:SOURCE for a hub repository or GGUF file.",
+        "OPENAI_BASE_URL and OPENAI_API_KEY), local:SOURCE for a hub repository or GGUF file, "
+        f"or PROVIDER:NAME with one of {', '.join(PROVIDERS)}.",
     )
 
 

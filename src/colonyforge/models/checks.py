@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.models.exchange import Completion, Question, ToolCall
@@ -42,7 +43,11 @@ def check_prompt_was_read(question: Question, completion: Completion) -> None:
 def answer(question: Question, completion: Completion) -> tuple[Any, list[ToolCall]]:
     """The value and the tool calls, once they have passed their contracts."""
     if completion.tool_calls:
-        return None, [_checked_call(question, call) for call in completion.tool_calls]
+        calls = [_checked_call(question, call) for call in completion.tool_calls]
+        if len({call.id for call in calls}) < len(calls):
+            # Results are matched to calls by id, and some servers give every call the same one.
+            calls = [replace(call, id=f"{call.id}_{index}") for index, call in enumerate(calls)]
+        return None, calls
     if question.contract is None:
         return plain_text(completion.text), []
     return _checked_value(question.contract, completion.text), []

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from base64 import b64encode
+from collections.abc import Mapping
+from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from colonyforge.errors import ColonyError
@@ -17,9 +19,22 @@ _REPLY_SECONDS = 1800
 
 
 class Connection:
-    """Posts to a server's chat path. `direct` ignores the proxy variables."""
+    """Posts to a server's chat path. `direct` ignores the proxy variables.
 
-    def __init__(self, base_url: str, api_key: str, *, direct: bool = False) -> None:
+    Errors tell people to correct `url_variable` or `key_variable`.
+    """
+
+    def __init__(
+        self,
+        base_url: str,
+        api_key: str,
+        *,
+        direct: bool = False,
+        url_variable: str = "OPENAI_BASE_URL",
+        key_variable: str = "OPENAI_API_KEY",
+    ) -> None:
+        self.url_variable = url_variable
+        self.key_variable = key_variable
         try:
             parts = urlsplit(base_url)
             name = (parts.hostname or "").encode("idna")
@@ -28,11 +43,11 @@ class Connection:
             usable = False
         if not usable or " " in base_url or "\\" in base_url:
             raise ColonyError(
-                "invalid_input", "OPENAI_BASE_URL must be a URL such as http://127.0.0.1:11434/v1."
+                "invalid_input", f"{url_variable} must be a URL such as http://127.0.0.1:11434/v1."
             )
         if not (api_key.isascii() and api_key.isprintable()):
             raise ColonyError(
-                "invalid_input", "OPENAI_API_KEY holds a character that no key has. Set it again."
+                "invalid_input", f"{key_variable} holds a character that no key has. Set it again."
             )
         host = parts.netloc.rpartition("@")[2]
         self.address = f"{parts.scheme}://{host}{parts.path.rstrip('/').removesuffix(_PATH)}"
@@ -53,13 +68,24 @@ class Connection:
     async def post(self, body: bytes) -> Response:
         if not self._prepared:
             self._prepare()
+        return await self._exchange(self._url, self._headers, body)
+
+    async def forward(self, url: str, headers: Mapping[str, str], body: bytes) -> Response:
+        """Posts a request that an SDK has built. A signature covers the URL as it is spelt."""
+        from yarl import URL
+
+        if not self._prepared:
+            self._prepare()
+        return await self._exchange(URL(url, encoded=True), headers, body)
+
+    async def _exchange(self, url: Any, headers: Mapping[str, str], body: bytes) -> Response:
         try:
             response = await self._pool.exchange(
                 "POST",
-                self._url,
+                url,
                 limit=_LARGEST_REPLY,
                 data=body,
-                headers=self._headers,
+                headers=headers,
                 proxy=self._proxy,
                 timeout=self._timeouts[self._reached],
             )
@@ -115,7 +141,7 @@ class Connection:
         if isinstance(error, aiohttp.ClientSSLError):
             return unavailable(
                 f"No trusted TLS connection to {self.address}. Check the scheme in "
-                "OPENAI_BASE_URL, or set SSL_CERT_FILE to the server's certificate authority.",
+                f"{self.url_variable}, or set SSL_CERT_FILE to its certificate authority.",
                 outage=False,
             )
         unreachable = (
@@ -126,7 +152,7 @@ class Connection:
         if isinstance(error, unreachable):
             message = (
                 f"Cannot reach the model server at {self.address}. "
-                "Start it, or correct OPENAI_BASE_URL."
+                f"Start it, or correct {self.url_variable}."
             )
             if self._proxy:
                 message += " A proxy is in use: check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."

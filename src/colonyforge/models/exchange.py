@@ -20,6 +20,11 @@ class ToolSpec(Struct, frozen=True):
     description: str
     contract: Contract
 
+    @property
+    def parameters(self) -> dict[str, Any]:
+        schema = self.contract.schema
+        return schema if isinstance(schema, dict) else {"type": "object"}
+
 
 class ToolCall(Struct, frozen=True):
     id: str

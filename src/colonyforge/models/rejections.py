@@ -24,10 +24,11 @@ _CONTEXT = re.compile(r"(?:context (?:length|size|window)|model length)(?: is| o
 _PROMPT_TOKENS = re.compile(r"(\d+) (?:input tokens|in the messages)")
 _NO_CREDIT = re.compile(r"insufficient.(quota|balance|credit)|credit balance")
 _BAD_KEY = re.compile(r"(invalid|incorrect).api.key|api key not valid|authentication.error")
-_NO_MODEL = re.compile(r"model.not.(found|exist)|model \S+ (not found|does not exist)")
+_NO_MODEL = re.compile(
+    r"model.not.(found|exist)" r"|model \S+ (not found|does not exist)|model identifier is invalid"
+)
+_RETRY_DELAY = re.compile(rb'"retryDelay":\s*"(\d{1,9}(?:\.\d+)?)s"')  # Gemini sends no header
 _TOOLS = re.compile(r"(?<![a-z])(tools?|functions?)(?![a-z])|toolconfig|function_?declaration")
-# Statuses that may blame the request. Ollama and llama.cpp answer 500 to what they cannot compile.
-_BLAMING = (200, 400, 415, 422, 500, 501)
 _UNSUPPORTED = re.compile(r"support|invalid|unknown|allowed|requires|not enabled")
 
 
@@ -42,12 +43,21 @@ class Rejection(msgspec.Struct, frozen=True):
         return self.status != 429 and (self.status == 413 or bool(_OVERFLOW.search(self.words)))
 
     @property
+    def blames_request(self) -> bool:
+        # Ollama and llama.cpp answer 500 to a schema that they cannot compile.
+        return self.status in (200, 400, 415, 422, 500, 501)
+
+    @property
+    def unsupported(self) -> bool:
+        return bool(_UNSUPPORTED.search(self.words))
+
+    @property
     def blames_tools(self) -> bool:
         if self.overflow or _FILTERED.search(self.words) or not _TOOLS.search(self.words):
             return False
         if self.status in (200, 404, 500):  # OpenRouter answers 404 when no host takes tools
-            return bool(_UNSUPPORTED.search(self.words))
-        return self.status in _BLAMING
+            return self.unsupported
+        return self.blames_request
 
     @property
     def context(self) -> int | None:
@@ -84,12 +94,17 @@ def read_rejection(status: int, headers: Mapping[str, str], content: bytes) -> R
             status = 429
         elif status == 200 and "invalid_request" in labels:
             status = 400
-    return Rejection(status, message, f"{message[:4000]} {labels}".lower(), _retry_after(headers))
+    after = _retry_after(headers)
+    if after is None and (delay := _RETRY_DELAY.search(content)):
+        after = float(delay[1])
+    return Rejection(status, message, f"{message[:4000]} {labels}".lower(), after)
 
 
 def failure(rejection: Rejection, connection: Connection, model: str) -> ColonyError | Busy:
     """What the rejection means if no change to the request can avoid it."""
     status, words, address = rejection.status, rejection.words, connection.address
+    key, url = connection.key_variable, connection.url_variable
+    where = f"{url}, which usually ends in /v1" if url == "OPENAI_BASE_URL" else url
     said = connection.redact(rejection.message) or "no reason given"
 
     def misconfigured(message: str) -> ColonyError:
@@ -97,7 +112,7 @@ def failure(rejection: Rejection, connection: Connection, model: str) -> ColonyE
 
     if status == 401 or _BAD_KEY.search(words):
         # The server's own words are left out because they often quote part of the key.
-        return misconfigured(f"{address} did not accept the key. Set OPENAI_API_KEY.")
+        return misconfigured(f"{address} did not accept the key. Set {key}.")
     if _FILTERED.search(words) and status < 500:
         return refusal(said)
     if rejection.overflow:
@@ -108,20 +123,18 @@ def failure(rejection: Rejection, connection: Connection, model: str) -> ColonyE
             context=rejection.context,
         )
     if status == 402 or _NO_CREDIT.search(words):
-        return misconfigured(f"The account behind OPENAI_API_KEY is out of credit ({said}).")
+        return misconfigured(f"The account behind {key} is out of credit ({said}).")
     if status == 403:
-        return misconfigured(f"{address} denied access ({said}). Check OPENAI_API_KEY.")
+        return misconfigured(f"{address} denied access ({said}). Check {key}.")
     if status in (404, 405) or _NO_MODEL.search(words):
         return misconfigured(
             f"{address} does not serve '{model}' ({said}). Check the name in COLONY_MODEL or "
-            "--model, and OPENAI_BASE_URL, which usually ends in /v1."
+            f"--model, and {where}."
         )
     if 300 <= status < 400:
-        return misconfigured(f"{address} redirects. Set OPENAI_BASE_URL to the final address.")
+        return misconfigured(f"{address} redirects. Set {url} to the final address.")
     if status == 200 and words.lstrip().startswith(("<!doctype", "<html")):
-        return misconfigured(
-            f"{address} sent a web page. Check OPENAI_BASE_URL, which usually ends in /v1."
-        )
+        return misconfigured(f"{address} sent a web page. Check {where}.")
     if 400 <= status < 500 and status not in (408, 409, 425, 429):
         return misconfigured(f"{address} rejected the request with {status}: {said}.")
     what = "sent no completion" if status == 200 else f"answered {status}"
@@ -156,6 +169,8 @@ def _describe(error: Any) -> str:
 def _retry_after(headers: Mapping[str, str]) -> float | None:
     from email.utils import mktime_tz, parsedate_tz
 
+    if re.fullmatch(r"\d{1,12}", milliseconds := headers.get("Retry-After-Ms", "").strip()):
+        return int(milliseconds) / 1000
     text = headers.get("Retry-After", "").strip()
     if re.fullmatch(r"\d{1,9}(\.\d+)?", text):
         return float(text)
