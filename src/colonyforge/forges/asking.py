@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from colonyforge.errors import ColonyError
+from colonyforge.forges.budgets import Meter
 from colonyforge.forges.call import Call
 from colonyforge.forges.trail import Trail
 from colonyforge.ledger import Entry, Evidence, now
@@ -13,8 +14,13 @@ from colonyforge.models.chat import Question, Reply
 _COSTS = ("calls", "input_tokens", "output_tokens")
 
 
-async def ask(trail: Trail, question: Question) -> Reply:
-    """The model's checked reply. It is on disk before it is returned."""
+async def ask(
+    trail: Trail, question: Question, label: str = "", meter: Meter | None = None
+) -> Reply:
+    """The model's checked reply. It is on disk before it is returned.
+
+    `label` names the step to whoever follows the run. `meter` may refuse to pay for it.
+    """
     call = trail.call
     run, model = call.run, call.setting.model
     parents = await trail.parents()
@@ -35,6 +41,8 @@ async def ask(trail: Trail, question: Question) -> Reply:
         reply = _stored_reply(earlier)
         copy_of, fresh_until = earlier.record.copy_of or earlier.id, earlier.payload["fresh_until"]
     else:
+        if meter:
+            meter.check_tokens()
         try:
             reply = await model.ask(question, call.deadline)
         except ColonyError as error:  # failed attempts are paid for too
@@ -53,6 +61,10 @@ async def ask(trail: Trail, question: Question) -> Reply:
         "tokens": [reply.input_tokens, reply.output_tokens],
         "fresh_until": fresh_until,  # a copy does not make a reply any younger
     }
+    if label:
+        payload["label"] = label
+    if meter:
+        payload["seconds"] = meter.seconds
     await call.commit(Entry(record, payload, lookups))
     trail.advance(record, parents)
     run.report("")

@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence, Sized
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from colonyforge.contracts import Contract
 from colonyforge.errors import ColonyError, Waiting
-from colonyforge.forges import asking
-from colonyforge.forges.approval import Decision, seek
+from colonyforge.forges import asking, oversight
+from colonyforge.forges.approval import Decision
 from colonyforge.forges.call import Call
 from colonyforge.forges.durations import LIFE, EvidenceKind
 from colonyforge.forges.forge import Forge
@@ -17,6 +17,9 @@ from colonyforge.forges.memory import Memory
 from colonyforge.forges.trail import Trail
 from colonyforge.ledger import Entry, Evidence, now
 from colonyforge.models.chat import Model, Question
+
+if TYPE_CHECKING:
+    from colonyforge.forges.blueprint import Blueprint
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -118,11 +121,13 @@ class Context:
         """
         contract = None if shape is None else Contract.of(shape)
         policy = self._call.forge.approval
-        decision = await seek(self._trail, kind, title, plain(value), contract, policy)
-        if decision.verdict == "reject":
-            why = f" {decision.comment}" if decision.comment else ""
-            raise ColonyError("declined", f"A person rejected this: {title}{why}")
-        return decision
+        return await oversight.consent(self._trail, kind, title, plain(value), contract, policy)
+
+    async def follow(self, blueprint: "Blueprint", /, **values: Any) -> Any:
+        """Carry out a blueprint, with `values` for its templates, and return its output."""
+        from colonyforge.forges.following import follow
+
+        return await follow(self._trail, blueprint, values)
 
     async def record(self, name: str, data: Any, kind: EvidenceKind = "user_input") -> str:
         """Keep a finding as evidence, and hold it under `name`. Returns its id."""
@@ -203,7 +208,10 @@ class Context:
         pack: Mapping[str, Evidence] | None,
         *,
         from_model: bool = False,
+        path: str = "",
+        label: str = "",
     ) -> Any:
+        """For a model's call, the caller has seen to approval, and may have taken the `path`."""
         outer = self._call
         name = target if isinstance(target, str) else target.name
         if outer.depth >= MAX_DEPTH:
@@ -212,9 +220,15 @@ class Context:
                 "Check for forges that call each other without end."
             )
             raise ColonyError("forge_failed", message, max_depth=MAX_DEPTH)
+        if not from_model and (policy := oversight.policy_over(outer)):
+            called = outer.run.describe(target, outer.setting.colony)
+            params = await oversight.clear(self._trail, called, plain(params), policy)
         parents = await self._trail.parents()
         call = Call(outer.run, plain(params), tuple(parents))
-        call.parent, call.depth, call.path = outer, outer.depth + 1, outer.locate(name, call.input)
+        call.parent, call.depth = outer, outer.depth + 1
+        call.path = path or outer.locate(name, call.input)
+        if label:
+            call.notes = {"label": label}
         call.deadline, call.inside, call.policy = outer.deadline, outer.inside, outer.policy
         call.local = outer.local and not from_model
         call.offered, call.handed_over = (outer.held, False) if pack is None else (pack, True)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
@@ -12,6 +12,7 @@ from colonyforge.ledger import Evidence, Kind, Ledger, new_id, now
 from colonyforge.ledger.recall import successor_key
 
 if TYPE_CHECKING:
+    from colonyforge.contracts import Contract
     from colonyforge.forges.call import Answer, Call
 
 RUNS = "runs:"
@@ -23,6 +24,16 @@ _WATCH_SECONDS = 0.25
 
 Dispatch = Callable[["Call", Any], Awaitable["Answer"]]
 """Takes a nested call, to a forge or an intent, through the router."""
+
+
+class Description(NamedTuple):
+    """A forge or an intent as the router would serve it."""
+
+    name: str
+    purpose: str
+    input: "Contract"
+    side_effects: bool
+    repeatable: bool
 
 
 class Usage(msgspec.Struct, gc=False):
@@ -65,8 +76,12 @@ class Mode(msgspec.Struct, frozen=True, omit_defaults=True):
     """False in a recomputation or a rehearsal: no side effect is started."""
     reuse: bool = True
     """False where the point is to hear from the model again."""
+    rehearsal: bool = False
+    """It serves nobody, so even a frozen colony takes it and no statistic counts it."""
     previous: str = ""
     """The first record of the run that this one does over."""
+    overseen: dict[str, str] | None = None
+    """The approval policy over each tool call under way, by its path. See `oversight`."""
 
 
 ORDINARY = Mode()
@@ -74,6 +89,9 @@ ORDINARY = Mode()
 
 class Run:
     """What the calls of one attempt at a run share."""
+
+    describe: Callable[[Any, str], Description]
+    """Set by the router: what a forge or an intent is, as seen from a colony."""
 
     # Most runs leave these as they are, so they are not set for each.
     claim = ""

@@ -40,6 +40,15 @@ class Template:
         self._template = _ENVIRONMENT.from_string(text)
 
     @classmethod
+    def of(cls, text: "str | Template") -> "Template":
+        """A template that code gives."""
+        try:
+            return text if isinstance(text, Template) else cls(text)
+        except jinja2.TemplateSyntaxError as error:
+            message = f"The template {text!r:.60} is not valid: {error.message}"
+            raise ColonyError("invalid_project", message) from None
+
+    @classmethod
     def at(
         cls, source: Source, at: tuple[str | int, ...], text: str, known: Collection[str] | None
     ) -> "Template":

@@ -2,23 +2,27 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
+from colonyforge.colonies.control import Control, frozen_error
 from colonyforge.errors import ColonyError
 from colonyforge.forges import effects
 from colonyforge.forges.call import Answer, Call, withdrawn
 from colonyforge.forges.context import MAX_DEPTH
 from colonyforge.forges.forge import Forge
 from colonyforge.forges.loading import origin_of
-from colonyforge.forges.run import Progress, Run, Usage, failure_key
+from colonyforge.forges.run import Description, Progress, Run, Usage, failure_key
 from colonyforge.ledger import Entry, Evidence, Ledger, Taken, now
 from colonyforge.router import access, handover, keys, shipping
 from colonyforge.router.envelope import Outcome, Request, check_nesting
 from colonyforge.router.placement import Placement
 from colonyforge.router.project import Project
-from colonyforge.router.routes import Route
+from colonyforge.router.routes import Intent, Route
 from colonyforge.router.shipping import Delivery, Shipment
+
+Attempt = Callable[[Call, Route], Awaitable[Answer]]
 
 _OUTAGES = ("colony_unavailable", "colony_frozen", "model_unavailable", "timeout")
 
@@ -30,6 +34,9 @@ class Router:
         self.project = project
         self.ledger = ledger
         self.placement = placement
+        self.control = Control(ledger)
+        self.attempt: Attempt = self._attempt
+        """One colony's try at a call. Metrics and tracing wrap it, and cost nothing otherwise."""
         self.background: set[asyncio.Task[None]] = set()
         self.progress: dict[str, Progress] = {}
         """Of the runs in the background."""
@@ -88,24 +95,42 @@ class Router:
             call.run.usage.reused_steps += 1
             return Answer(finished.data, finished.record)
         assert call.parent
-        version = None
-        if isinstance(target, str) and "@" in target:
-            target, version = target.split("@", 1)
-        intent = self.project.intent(target, within=call.parent.setting.colony)
+        intent, version = self._find(target, call.parent.setting.colony)
         try:
             return await self._route(call, intent.choose(version))
         except ColonyError as error:
             error.details.pop("acted", None)  # it says nothing about what the caller has done
             raise
 
+    def describe(self, target: str | Forge[Any], colony: str) -> Description:
+        """What a forge of `colony` would be calling."""
+        intent, version = self._find(target, colony)
+        replicas = intent.choose(version)
+        return Description(
+            intent.name,
+            intent.description,
+            replicas[0].input or replicas[0].forge.input,
+            any(route.forge.side_effects for route in replicas),
+            all(route.forge.repeatable for route in replicas),
+        )
+
+    def _find(self, target: str | Forge[Any], colony: str) -> tuple[Intent, str | None]:
+        version = None
+        if isinstance(target, str) and "@" in target:
+            target, version = target.split("@", 1)
+        return self.project.intent(target, within=colony), version
+
     async def receive(self, shipment: Shipment) -> Delivery:
         """Answer a call that another process of this project has checked."""
         call = None
         try:
             call = shipping.unpack(shipment, self.ledger, self.dispatch)
+            call.run.describe = self.describe
             if (route := self.project.routes.get(shipment.route)) is None:
                 message = f"This process has no route {shipment.route}. Restart it."
                 raise ColonyError("colony_unavailable", message)
+            if route.colony.trusted_until < time.monotonic():
+                await self.control.sync(route.colony)
             answer = await self._serve(call, route, _bind(call, route), here=True)
         except ColonyError as error:
             usage, started = (call.run.usage, call.started) if call else (Usage(), False)
@@ -123,6 +148,7 @@ class Router:
     def _admit(self, request: Request, route: Route) -> Call:
         ledger = self.ledger
         run = Run(ledger, request.caller.name, self.dispatch)
+        run.describe = self.describe
         call = Call(run, request.input)
         call.local = request.caller.name == access.LOCAL.name and request.within is None
         if not isinstance(request.input, dict):
@@ -164,7 +190,7 @@ class Router:
         while True:
             route = waiting[0]
             try:
-                return await self._serve(call, route, await self._check(call, route))
+                return await self.attempt(call, route)
             except ColonyError as error:
                 if error.code not in _OUTAGES or error.details.get("outage") is False:
                     raise
@@ -182,10 +208,17 @@ class Router:
                 call.deadline, call.policy = deadline, policy
                 call.rewind()
 
+    async def _attempt(self, call: Call, route: Route) -> Answer:
+        return await self._serve(call, route, await self._check(call, route))
+
     async def _check(self, call: Call, route: Route) -> Any:
         """Check the contract and the evidence. Returns the forge's parameters."""
         call.valid_until = now() + route.forge.life
+        if route.colony.trusted_until < time.monotonic():
+            await self.control.sync(route.colony)
         params = _bind(call, route)
+        if route.colony.frozen and not call.run.mode.rehearsal:
+            raise frozen_error(route.colony.name)
         if call.depth or call.evidence or route.evidence:
             await self._check_evidence(call, route)
         return params
