@@ -24,4 +24,18 @@ GOALS = {
         "model_call:openai_sdk",
         2,
     ),
+    "S6": Goal(
+        "Synced ledger appends, 1,024 writers",
+        "ledger:ours_append",
+        "RocksDB, unsynced, with the same hashing",
+        "ledger:rocksdb",
+        1,
+    ),
+    "S7": Goal(
+        "The state of one id among a million",
+        "ledger:ours_state",
+        "Redis `GET` on loopback",
+        "ledger:redis_get",
+        2,
+    ),
 }

@@ -16,6 +16,7 @@ Code = Literal[
     "not_found",
     "idempotency_conflict",
     "outcome_unknown",
+    "config_conflict",
     "cancelled",
     "waiting",
     "declined",

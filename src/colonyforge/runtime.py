@@ -57,6 +57,10 @@ class Runtime:
         self.home = Path(home).absolute() if home else state_folder(root)
         self.models = Models(model)
         self.placement = Placement(self.models.pool)
+        self.dev = False
+        """Changes approve themselves."""
+        self.loaded_at = 0
+        """The ledger's size when the project was adopted."""
         self._forges = forges
 
     @classmethod
@@ -83,9 +87,20 @@ class Runtime:
 
     @cached_property
     def project(self) -> Project:
+        return self.load_project()
+
+    def load_project(self) -> Project:
+        """Read the folder afresh. The result serves nothing until it is adopted."""
         if self.root and is_project(self.root) and str(self.root) not in sys.path:
             sys.path.append(str(self.root))  # for modules that its colonies share
         return Project(self.root, self.models, _built_ins(), self._forges)
+
+    async def adopt(self, project: Project) -> None:
+        """Serve new calls from `project`, and record how it differs from the last one."""
+        for colony in project.colonies.values():
+            await self.router.control.sync(colony)
+        self.project = self.router.project = project
+        self.loaded_at = self.ledger.store.size()
 
     @cached_property
     def ledger(self) -> Ledger:

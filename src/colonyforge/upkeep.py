@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from colonyforge.errors import ColonyError
 from colonyforge.forges.run import BACKGROUND
+from colonyforge.governance.edits import Watch
 from colonyforge.ledger import Evidence
 from colonyforge.router.access import Identity
 from colonyforge.router.retention import Retention
@@ -20,7 +21,11 @@ log = logging.getLogger("colonyforge")
 
 async def keep_up(runtime: Runtime) -> None:
     """Runs until it is cancelled."""
-    chores = [every(1, runtime, _refresh_knowledge), every(5, runtime, _index)]
+    chores = [
+        every(1, runtime, _refresh_knowledge),
+        every(5, runtime, _index),
+        every(0.5, runtime, Watch()),
+    ]
     if not runtime.placement.only:
         chores += [_pick_up_runs(runtime), _retain(runtime)]
     await asyncio.gather(*chores)

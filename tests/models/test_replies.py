@@ -157,7 +157,7 @@ async def test_a_correction_says_what_was_wrong_and_usage_is_summed():
     script = [Scripted({"count": count}, prompt_tokens=10) for count in (1, 2)]
     reply, requests = await ask(script, Contract.of(Order))
     assert (reply.value, reply.calls, reply.input_tokens) == ({"count": 2}, 2, 20)
-    assert "count: Value error, must be even" in requests[1]["messages"][-1]["content"]
+    assert "count: must be even" in requests[1]["messages"][-1]["content"]
     assert len(HELLO) == 1
 
 

@@ -7,8 +7,11 @@ from colonyforge.colonies.settings import Duration
 from colonyforge.errors import ColonyError
 from colonyforge.forges.durations import milliseconds
 from colonyforge.ledger import Ledger, recall
+from colonyforge.ledger.records import decode_leaf
 from colonyforge.router import retention
 from colonyforge.router.recompute import recompute
+
+_GOVERNING = ("change", "config", "revocation", "erasure")
 
 
 @operation("POST", "/v1/evidence/{id}/revoke", ADMIN)
@@ -72,8 +75,9 @@ async def erase_evidence(
     session: Session, id: Id, reason: Reason, dry_run: bool = False
 ) -> dict[str, Any]:
     """Destroy a record's content, the run that it belongs to, and every derived copy."""
-    if session.ledger.state(id) is None:
-        session.ledger.get(id)  # raises; a record that is merely damaged must still be erasable
+    row = session.ledger.store.row(id)  # a record whose payload is damaged can still be erased
+    if (decode_leaf(row.leaf) if row else session.ledger.get(id).record).kind in _GOVERNING:
+        raise ColonyError("invalid_input", "This record governs the project. It cannot be erased.")
     options: Any = {"by": session.identity.name, "reason": reason, "dry_run": dry_run}
     return (await retention.erase(session.ledger, [id], **options)).describe()
 

@@ -14,6 +14,14 @@ _COMMANDS = {
     "token": ("token", "Create, list and revoke tokens."),
     "runs": ("runs", "List, follow, approve, resume, cancel and settle runs."),
     "ledger": ("ledger", "Look at the evidence, prove it, recall it and erase it."),
+    "config": ("config", "Show, change, approve and roll back configuration."),
+    "replay": ("replay", "Try a proposed change on recorded traffic."),
+    "drift": ("drift", "Show whether colonies' outputs have drifted."),
+    "contracts": ("contracts", "Compare two contracts."),
+    "size": ("size", "Work out the cores, GPUs and rate limit that an intent needs."),
+    "mcp": ("mcp", "Offer the intents as MCP tools on standard input and output."),
+    "deploy": ("deploy", "Write Compose or Kubernetes files."),
+    "worker": ("worker", "Carry out long runs from Temporal."),
     "verify": ("verify", "Check a receipt, with no ledger at hand."),
 }
 

@@ -13,6 +13,7 @@ from colonyforge.api.client import Client
 from colonyforge.errors import ColonyError
 from colonyforge.ledger import Ledger
 from colonyforge.ledger.ledger import LEDGER_FILE
+from colonyforge.router.access import LOCAL
 from colonyforge.runtime import Runtime
 from colonyforge.state import find_project
 
@@ -28,6 +29,15 @@ def local_runtime() -> Runtime:
 
 def ask(operation: Operation, /, **args: Any) -> Any:
     """Do an operation and return its JSON."""
+    return _ask(operation, args, "")
+
+
+def ask_as_token(operation: Operation, /, **args: Any) -> Any:
+    """As `ask`, for a decision that is signed with a name: COLONY_TOKEN's, if that is set."""
+    return _ask(operation, args, os.environ.get("COLONY_TOKEN", "").strip())
+
+
+def _ask(operation: Operation, args: dict[str, Any], token: str) -> Any:
     given = {name: value for name, value in args.items() if value is not None}
 
     async def work() -> Any:
@@ -35,7 +45,8 @@ def ask(operation: Operation, /, **args: Any) -> Any:
             async with Client() as client:
                 return await client.request(operation.method, operation.path, **given)
         async with local_runtime() as runtime:
-            return await operation(Session(runtime), **given)
+            identity = runtime.tokens.identify(token) if token else LOCAL
+            return await operation(Session(runtime, identity), **given)
 
     return asyncio.run(work())
 

@@ -36,7 +36,9 @@ def _pairs(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]) -> di
     return dict(pair.split("=", 1) for pair in given)
 
 
-model_option = click.option("--model", metavar="MODEL", help="openai:NAME or local:REPO_OR_GGUF.")
+model_option = click.option(
+    "--model", metavar="MODEL", help="Such as openai:NAME or local:FILE.gguf."
+)
 yes_option = click.option("--yes", is_flag=True, help="Approve every step that would ask a person.")
 evidence_option = click.option(
     "--evidence", multiple=True, metavar="NAME=ID", callback=_pairs, help="Evidence to bring."

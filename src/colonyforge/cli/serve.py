@@ -10,6 +10,7 @@ import uvloop
 from colonyforge.cli.output import leave, show
 from colonyforge.cli.run import model_option
 from colonyforge.errors import ColonyError, nearest
+from colonyforge.http import is_loopback
 from colonyforge.router.placement import Placement
 from colonyforge.router.project import routes_of
 from colonyforge.runtime import Runtime
@@ -25,19 +26,28 @@ from colonyforge.state import find_project
 @click.option("--host", default="127.0.0.1", show_default=True)
 @click.option("--colony", metavar="NAME", help="Be this one colony, within its limits.")
 @click.option("--apart", is_flag=True, help="Run each colony in a process of its own.")
+@click.option("--dev", is_flag=True, help="Reload on edits and self-approve, recording both.")
 @model_option
 def serve_command(
-    folder: Path | None, port: int, host: str, colony: str | None, apart: bool, model: str | None
+    folder: Path | None,
+    port: int,
+    host: str,
+    colony: str | None,
+    apart: bool,
+    dev: bool,
+    model: str | None,
 ) -> None:
     """Serve the project in FOLDER over HTTP: the router, its colonies and the built-ins."""
     if colony and apart:
         raise click.UsageError("Give --colony or --apart, not both.")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    if dev and not is_loopback(host):
+        raise click.UsageError("--dev approves every change, so it serves on loopback only.")
     host, port = claim_port(host, port)
     if colony:
         supervisor.confine(folder or find_project(Path.cwd()) or Path(), colony)
     runtime = Runtime.open(folder, model=model)
-    project = runtime.project
+    project, runtime.dev = runtime.project, dev
     if colony and colony not in project.colonies:
         hint = nearest(colony, project.colonies)
         raise ColonyError("invalid_input", f"This project has no colony '{colony}'. {hint}")

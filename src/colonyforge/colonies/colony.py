@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from colonyforge.colonies.gate import Gate
-from colonyforge.colonies.settings import ColonyFile
+from colonyforge.colonies.settings import ColonyFile, with_overrides
 from colonyforge.contracts import Contract
 from colonyforge.contracts.versions import FIRST
 from colonyforge.errors import ColonyError
@@ -21,7 +20,7 @@ from colonyforge.forges.forge import Forge
 from colonyforge.forges.loading import load_folder
 from colonyforge.forges.perform import perform
 from colonyforge.http import Pool
-from colonyforge.ledger import Entry, Record, Taken, encode
+from colonyforge.ledger import encode
 from colonyforge.models.chat import Model, open_model
 
 if TYPE_CHECKING:
@@ -53,6 +52,15 @@ class Models:
 
 
 class Colony:
+    """`written` is its colony.yaml, and `file` is that with the approved changes."""
+
+    # Kept by change control.
+    trusted_until = 0.0
+    recorded = ""
+    frozen = False
+    proposed = False
+    """It runs a configuration that is only being tried, so it is not kept in step."""
+
     def __init__(
         self,
         name: str,
@@ -63,7 +71,10 @@ class Colony:
     ) -> None:
         self.name = name
         self.forges = forges
-        self.file = file or ColonyFile()
+        self.written = self.file = file or ColonyFile()
+        self.overrides: dict[str, Any] = {}
+        self.files: dict[str, str] = {}
+        """The digests of the project's files that bear on this colony."""
         self.folder = folder
         self.routes: dict[str, Any] = {}
         """What router.yaml says about this colony, as part of its configuration."""
@@ -71,13 +82,24 @@ class Colony:
         self._gate = Gate(name, self.file.limits)
         self._inside = frozenset([name])
         self._code = {forge.file: _digest_of_file(forge.file) for forge in forges}
-        self._described = False
 
     @classmethod
     def load(cls, folder: Path, root: Path, models: Models) -> "Colony":
         file = read_colony_file(folder)
         forges = load_folder(folder / "forges", root) if (folder / "forges").is_dir() else []
         return cls(folder.name, forges, models, file, folder)
+
+    def override(self, overrides: dict[str, Any]) -> None:
+        """Calls under way finish as they began."""
+        if overrides == self.overrides:
+            return
+        old, self.file = self.file, with_overrides(self.written, overrides)
+        self.overrides = overrides
+        if self.file.limits != old.limits:
+            self._gate = Gate(self.name, self.file.limits)
+        refresh_moved = self.file.culture.knowledge_refresh != old.culture.knowledge_refresh
+        for derived in ("configuration", "setting", *["shelf"] * refresh_moved):
+            self.__dict__.pop(derived, None)
 
     @cached_property
     def configuration(self) -> dict[str, Any]:
@@ -92,7 +114,7 @@ class Colony:
         }
         model = self._models.get(self.file.model).name
         chosen = {"colony": self.name, **self.file.model_dump(), "model": model}
-        return chosen | {"forges": forges, "routes": self.routes}
+        return chosen | {"forges": forges, "routes": self.routes, "files": self.files}
 
     @cached_property
     def shelf(self) -> "Shelf | None":
@@ -119,31 +141,21 @@ class Colony:
 
     async def serve(self, call: Call, params: Any, lane: "Lane | None" = None) -> Answer:
         """Perform a call that the router has checked, on the caller's loop unless given a lane."""
-        if not self._described:
-            await self._describe(call)
         forge = call.forge
         guarded = forge.side_effects or not (forge.repeatable or call.run.mode.act)
         act = perform_once if guarded else perform
         if self.name in call.inside:  # a second place could only be had by waiting for itself
             return await (lane.run(act, call, params) if lane else act(call, params))
-        if turn := self._gate.enter():
-            await self._gate.wait(turn)
+        gate = self._gate
+        if turn := gate.enter():
+            await gate.wait(turn)
         outside = call.inside
         call.inside = outside | self._inside if outside else self._inside
         try:
             return await (lane.run(act, call, params) if lane else act(call, params))
         finally:
             call.inside = outside
-            self._gate.leave()
-
-    async def _describe(self, call: Call) -> None:
-        """Answers name their configuration by its digest. This record says what that stands for."""
-        ledger, digest = call.run.ledger, self.setting.config
-        if not ledger.latest(claim := description_key(digest)):
-            record = Record("config", colony=self.name, config=digest)
-            with suppress(Taken):
-                await ledger.append(Entry(record, {"data": self.configuration}, claims=[claim]))
-        self._described = True
+            gate.leave()
 
 
 def read_colony_file(folder: Path) -> ColonyFile:

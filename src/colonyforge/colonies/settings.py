@@ -1,11 +1,15 @@
 """colony.yaml."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field
 
+from colonyforge.contracts import Contract
+from colonyforge.errors import ColonyError, nearest
 from colonyforge.forges.durations import seconds
 from colonyforge.ledger import Policy
+from colonyforge.models.chat import open_model
 
 
 def _checked_duration(duration: str | float) -> str | float:
@@ -60,3 +64,31 @@ class ColonyFile(BaseModel, extra="forbid", frozen=True):
     limits: Limits = Limits()
     access_policy: AccessPolicy | None = None
     retention: Duration | None = None
+
+
+_SECTIONS = ("culture", "limits", "drift")
+_FIXED_AT_START = ("limits.cpus", "limits.memory", "limits.gpus")
+
+
+def parameter_name(name: str) -> str:
+    """The dotted name of a parameter that a change can set, given that or its last part."""
+    defaults = ColonyFile().model_dump()
+    dotted = [f"{part}.{key}" for part in _SECTIONS for key in defaults.get(part, ())]
+    known = {each: each for each in ("model", *dotted) if each not in _FIXED_AT_START}
+    known |= {each.rpartition(".")[2]: each for each in reversed(known)}
+    if name not in known:
+        hint = nearest(name[:100], known)
+        raise ColonyError("invalid_input", f"'{name[:100]}' cannot be changed this way. {hint}")
+    return known[name]
+
+
+def with_overrides(file: ColonyFile, overrides: Mapping[str, Any]) -> ColonyFile:
+    """The file with values set by their dotted names, and checked."""
+    values = file.model_dump(mode="json", by_alias=True)
+    for name, value in overrides.items():
+        section, _, key = name.rpartition(".")
+        (values[section] if section else values)[key] = value
+    changed: ColonyFile = Contract.of(ColonyFile).load(values, "invalid_input", "The change")
+    if changed.model:
+        open_model(changed.model)
+    return changed

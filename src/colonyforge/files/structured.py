@@ -51,7 +51,7 @@ def read_source(path: Path) -> Source:
     """Parse a `.json` file as JSON and any other as YAML. A repeated key is an error."""
     if path.suffix.lower() == ".json":
         return _parse_json(path, read_text(path, limit=MAX_FILE_BYTES))
-    return _parse_yaml(path, read_text(path, limit=MAX_YAML_BYTES))
+    return parse_yaml(path, read_text(path, limit=MAX_YAML_BYTES))
 
 
 def _parse_json(path: Path, text: str) -> Source:
@@ -59,7 +59,7 @@ def _parse_json(path: Path, text: str) -> Source:
         value = dict(pairs)
         if len(value) < len(pairs):
             # JSON is YAML too, and only that parser knows the line.
-            _parse_yaml(path, text.expandtabs())
+            parse_yaml(path, text.expandtabs())
             raise located(path, 1, "a key is repeated. Keep one.")
         return value
 
@@ -76,7 +76,7 @@ def _parse_json(path: Path, text: str) -> Source:
     return Source(path, value, {})
 
 
-def _parse_yaml(path: Path, text: str) -> Source:
+def parse_yaml(path: Path, text: str) -> Source:
     walk = _Walk(path)
     try:
         root = yaml.compose(text, Loader=yaml.BaseLoader)

@@ -85,6 +85,7 @@ class _Walk:
         self.result.root = frontier.root()
         yield from self.check_history(roots, frontier.size)
         yield from self.check_marks()
+        yield from (f"The ledger's file is damaged: {fault}." for fault in self.store.damage())
         if not self.result.problems and self.links != self.indexed_links():
             yield "The lineage index was edited: it does not match the records' parents."
 

@@ -4,10 +4,11 @@ import asyncio
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager, suppress
 from hashlib import blake2b, sha256
 from pathlib import Path
 from typing import Any, TypeVar, cast
+from weakref import WeakSet
 
 import msgspec
 
@@ -21,6 +22,7 @@ from colonyforge.ledger.records import (
     State,
     decode_leaf,
     encode,
+    new_id,
     now,
 )
 from colonyforge.ledger.store import Row, Store, unavailable
@@ -30,6 +32,7 @@ T = TypeVar("T")
 
 LEDGER_FILE = "ledger.db"
 
+_ERASING = "erasing-"
 _END = 2**62
 
 
@@ -42,19 +45,41 @@ class Ledger:
     def __init__(self, home: Path) -> None:
         self.home = home
         self._local = threading.local()
-        try:
-            store = Store(_create_home(home))
-            store.prepare()
-            self._secret = store.secret()
-            self.locks = Locks.open(home / "locks")
-        except (OSError, sqlite3.Error) as error:
-            raise unavailable(home, error) from None
+        self._readers: WeakSet[Store] = WeakSet()
+        with ExitStack() as undo:
+            try:
+                path = _create_home(home)
+                self.locks = Locks.open(home / "locks")  # first, so that no restore can begin
+                undo.callback(self.locks.close)
+                store = Store(path)
+                undo.callback(store.close)
+                store.prepare()
+                self._secret = store.secret()
+                self._finish_erasures(store)
+            except (OSError, sqlite3.Error) as error:
+                raise unavailable(home, error) from None
+            undo.pop_all()
         self._writer = Writer(store)
 
     def close(self) -> None:
-        self._local = threading.local()  # drops, and so closes, every thread's connection
+        self._local = threading.local()
+        for reader in list(self._readers):
+            reader.close()
         self._writer.close()
         self.locks.close()
+
+    @contextmanager
+    def erasing(self) -> Iterator[None]:
+        """Leave a note for the length of an erasure. If it is cut short, the next opener scrubs."""
+        (note := self.home / f"{_ERASING}{new_id()}").touch()
+        yield
+        note.unlink(missing_ok=True)
+
+    def _finish_erasures(self, store: Store) -> None:
+        for note in self.home.glob(f"{_ERASING}*"):
+            with suppress(ColonyError):  # a reader is in the way, so the note stays
+                store.scrub(seconds=1)
+                note.unlink(missing_ok=True)
 
     def append(self, entry: Entry, began: int = 0) -> "asyncio.Future[str]":
         """Resolves once the entry is on disk: to "", or to the mark that it inherited.
@@ -75,6 +100,7 @@ class Ledger:
             return cast(Store, self._local.store)
         except AttributeError:
             store = self._local.store = Store(self.home / LEDGER_FILE)
+            self._readers.add(store)
             return store
 
     def find(self, evidence_id: str) -> Evidence | None:

@@ -110,8 +110,9 @@ async def erase(
 
     if dry_run:
         return await asyncio.to_thread(lambda: _outcome(None, find(ledger.store)[1]))
-    recall = await ledger.transact(apply)
-    await asyncio.to_thread(lambda: ledger.store.scrub())
+    with ledger.erasing():
+        recall = await ledger.transact(apply)
+        await asyncio.to_thread(lambda: ledger.store.scrub())
     return recall
 
 

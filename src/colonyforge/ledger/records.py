@@ -27,6 +27,7 @@ Kind = Literal[
     "failure",  # why an attempt at a run ended without an answer
     "join",  # stands for many parents at once
     "config",  # the configuration of a colony
+    "change",  # a proposal, approval, edit or freeze that concerns a configuration
     "token",  # an identity
     "pack",  # evidence gathered for another colony
     "handover",  # the one use of a pack

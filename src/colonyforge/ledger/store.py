@@ -124,6 +124,12 @@ class Store:
                 self.db.execute("ROLLBACK")
             raise
 
+    def damage(self) -> list[str]:
+        """What the database itself finds wrong, such as an index that misses a row."""
+        return [
+            found for (found,) in self.db.execute("PRAGMA integrity_check(10)") if found != "ok"
+        ]
+
     def size(self) -> int:
         size: int = self._one("SELECT size FROM head")
         return size
@@ -214,11 +220,12 @@ class Store:
             (_array([brief.seq for brief in records]),),
         )
 
-    def scrub(self) -> None:
+    def scrub(self, seconds: float = BUSY_SECONDS) -> None:
         """Empty the write-ahead log, which holds earlier versions of pages."""
-        give_up = time.monotonic() + BUSY_SECONDS
+        give_up = time.monotonic() + seconds
         # Writers wait while this waits for readers, so it never waits long at a time.
         with closing(sqlite3.connect(self.path, timeout=0.1)) as db:
+            db.execute("PRAGMA fullfsync = ON")
             while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 if time.monotonic() > give_up:
                     message = (

@@ -46,7 +46,7 @@ class Identity(NamedTuple):
 LOCAL = Identity("local", "admin")
 """Whoever can open the state folder. No token may take this name."""
 
-RESERVED_NAMES = ("local", "knowledge", "retention", "drift", "reviewer")
+RESERVED_NAMES = ("local", "knowledge", "retention", "drift", "replay", "reviewer", "files", "dev")
 """The ledger names these as callers when the product itself acts."""
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from colonyforge.colonies.colony import Colony, Models
+from colonyforge.colonies.snapshot import Snapshot
 from colonyforge.contracts import Contract
 from colonyforge.contracts.loading import load_contract
 from colonyforge.errors import ColonyError, nearest
@@ -33,7 +34,10 @@ class Project:
         self.folder = folder
         self.models = models
         self._built_ins = built_ins
+        self.snapshot = Snapshot.take(folder)
         own = list(_load_colonies(folder, models)) if folder else []
+        for colony in own:
+            colony.files = self.snapshot.of_colony(colony.name)
         extra = [Colony(LOOSE, loose, models)] if loose else []
         self.colonies = {colony.name: colony for colony in (*own, *extra)}
         # What each colony can call in itself, whether or not the router offers it.
@@ -53,6 +57,11 @@ class Project:
         self._by_forge = self._index_forges()
         self._host = Colony(LOOSE, [], models)
         self._stranger = lru_cache(maxsize=256)(self._adopt)
+
+    def every_colony(self) -> list[Colony]:
+        """Its own, and those at endpoints."""
+        reached = (route.colony for route in self.routes.values())
+        return list(dict.fromkeys([*self.colonies.values(), *reached]))
 
     def catalogue(self) -> list[Intent]:
         """Every intent that a caller can ask for."""

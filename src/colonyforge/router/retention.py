@@ -16,10 +16,13 @@ async def erase(
     """Erase from the ledger, and then from the search index."""
     from colonyforge.ledger.search import forget
 
-    erased = await recall.erase(ledger, sources, by=by, reason=reason, dry_run=dry_run)
-    if not dry_run:
-        await asyncio.to_thread(forget, ledger, erased.indexes)
-    return erased
+    async def work() -> Recall:
+        erased = await recall.erase(ledger, sources, by=by, reason=reason, dry_run=dry_run)
+        if not dry_run:
+            await asyncio.to_thread(forget, ledger, erased.indexes)
+        return erased
+
+    return await asyncio.shield(work())  # half an erasure would leave copies behind
 
 
 class Retention:

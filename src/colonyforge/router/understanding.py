@@ -49,6 +49,7 @@ async def interpret(router: Router, text: str, request: Request) -> tuple[Route,
     ranked = await asyncio.to_thread(rank, text, examples)
     intent = intents[ranked[0][0]]
     route = intent.choose(request.version)[0]
+    await router.control.sync(route.colony)
     confident(ranked, route.colony.setting.refusal_threshold)
     if request.remote and route.forge.side_effects:
         keys.claim(router.ledger, request, route)

@@ -43,7 +43,7 @@ async def serve(
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with runtime:
-        _ = runtime.router  # a ledger that cannot be opened stops the start
+        await runtime.adopt(runtime.project)
         app = App(runtime)
         server = Server(
             app,

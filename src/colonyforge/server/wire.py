@@ -29,7 +29,7 @@ STATUS: dict[int, tuple[Code, ...]] = {
     401: ("unauthenticated",),
     403: ("forbidden",),
     404: ("not_found",),
-    409: ("idempotency_conflict", "outcome_unknown", "cancelled", "declined"),
+    409: ("idempotency_conflict", "outcome_unknown", "config_conflict", "cancelled", "declined"),
     410: ("evidence_erased",),
     413: ("too_large",),
     422: ("evidence_missing", "evidence_stale", "evidence_revoked", "intent_unclear"),

@@ -1,0 +1,1 @@
+"""No silent change: approval of configuration, replay, drift and sizing."""

@@ -1,0 +1,172 @@
+import json
+
+import pytest
+
+ASK = "name: {}\nprompt: '{} {{{{ text }}}}'\n"
+
+
+@pytest.fixture
+def model(scripted, write):
+    for name in ("one", "two"):
+        write(f"colonies/{name}/colony.yaml", "culture: {temperature: 0.3}\n")
+        write(f"colonies/{name}/forges/ask.yaml", ASK.format(name, "Say"))
+    return scripted(
+        lambda request: f"{request['temperature']} {request['messages'][-1]['content']}"
+    )
+
+
+def said(server, intent="one"):
+    return server.execute(intent, {"text": "hi"})[1]["result"]
+
+
+def propose(server, who="admin", **more):
+    body = {
+        "colony": "one",
+        "changes": {"temperature": 0.7},
+        "change_reason": "warmer",
+        "approver_id": "approver",
+    }
+    return server.send(
+        "PUT", "/v1/config", {k: v for k, v in (body | more).items() if v is not None}, who
+    )
+
+
+def approve(server, change, who="approver"):
+    return server.send("POST", f"/v1/config/changes/{change['change_id']}/approve", who=who)[0]
+
+
+def history(server, query=""):
+    return server.send("GET", f"/v1/config/history{query}", who="auditor")[1]["history"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--apart"]], ids=["together", "apart"])
+def test_a_change_holds_only_once_its_own_approver_has_approved_it(serve, model, flags):
+    server = serve(*flags, **model.env)
+    before = server.execute("one", {"text": "hi"})[1]["config"]
+    status, change = propose(server)
+    assert (status, said(server)) == (202, "0.3 Say hi")
+    assert [approve(server, change, who) for who in ("admin", "other:approver", "caller")] == [
+        403
+    ] * 3
+    assert approve(server, change) == 200
+    assert (said(server), said(server, "two")) == ("0.7 Say hi", "0.3 Say hi")
+    config = server.send("GET", "/v1/config?colony=one")[1]
+    assert config["culture"]["temperature"] == 0.7
+    assert server.execute("one", {"text": "hi"})[1]["config"] == config["config"] != before
+    assert approve(server, change) == 409
+
+
+def test_a_change_needs_a_reason_a_second_identity_and_sound_values(serve, model):
+    server = serve(**model.env)
+    for fault in [
+        {"change_reason": None},
+        {"change_reason": " "},
+        {"approver_id": None},
+        {"approver_id": "admin"},
+        {"changes": {"temprature": 1}},
+        {"changes": {"temperature": 9}},
+        {"changes": {"temperature": 0.3}},
+        {"changes": {"model": "nonsense"}},
+        {"changes": {"forges": {"../x": "prompt: a"}}},
+    ]:
+        assert propose(server, **fault)[0] == 400, fault
+
+
+def test_a_change_against_a_configuration_that_has_moved_is_refused(serve, model):
+    server = serve(**model.env)
+    first, second = propose(server)[1], propose(server, changes={"culture": {"max_tokens": 9}})[1]
+    assert (approve(server, first), approve(server, second)) == (200, 409)
+
+
+def test_a_change_survives_a_restart_is_searchable_and_can_be_rolled_back(serve, model, colony):
+    server = serve(**model.env)
+    change = propose(server)[1]
+    approve(server, change)
+    server.stop()
+    server = serve(**model.env)
+    assert said(server) == "0.7 Say hi"
+    (found,) = history(server, "?colony=one&parameter=temperature&approver=approver")
+    assert found["differences"] == [
+        {"parameter": "culture.temperature", "before": 0.3, "after": 0.7}
+    ]
+    assert history(server, "?colony=two") == history(server, "?approver=admin") == []
+
+    undo = [
+        "config",
+        "rollback",
+        change["change_id"],
+        "--reason",
+        "no",
+        "--approver",
+        "approver",
+        "--json",
+    ]
+    undo_id = json.loads(colony(*undo, env=model.env).stdout)["change_id"]
+    assert colony("config", "approve", undo_id, env=model.env).returncode == 1
+    colony("config", "approve", undo_id, env=model.env | {"COLONY_TOKEN": server.token("approver")})
+    assert said(server) == "0.3 Say hi"
+
+
+def test_an_edit_is_noticed_at_load(model, colony, write):
+    colony("run", "one", "--text", "hi", env=model.env)
+    write("colonies/one/colony.yaml", "culture: {temperature: 0.9}\n")
+    colony("run", "one", "--text", "hi", env=model.env | {"COLONY_MODEL": "openai:other"})
+    shown = colony("config", "history", "--colony", "one").stdout
+    assert "culture.temperature: 0.3 -> 0.9" in shown
+    assert 'model: "openai:scripted" -> "openai:other"' in shown
+
+
+@pytest.mark.parametrize("flags", [[], ["--apart"]], ids=["together", "apart"])
+def test_a_running_server_holds_an_edit_for_approval(serve, model, write, eventually, flags):
+    server = serve(*flags, **model.env)
+
+    def held(prompt):
+        write("colonies/one/forges/ask.yaml", ASK.format("one", prompt))
+        return eventually(
+            lambda: server.send("GET", "/v1/config/changes", who="approver")[1]["changes"]
+        )[0]
+
+    first, second = held("Whisper"), held("Shout")
+    assert ("+prompt: 'Shout" in second["diff"], said(server)) == (True, "0.3 Say hi")
+    assert (approve(server, first), approve(server, second)) == (409, 200)
+    eventually(lambda: said(server) == "0.3 Shout hi")
+    assert approve(server, held("{% broken")) == 400
+    assert said(server) == "0.3 Shout hi"
+
+
+def test_dev_reloads_and_approves_by_itself_and_records_both(
+    serve, model, write, eventually, colony
+):
+    server = serve("--dev", **model.env)
+    write("colonies/one/forges/ask.yaml", ASK.format("one", "Shout"))
+    eventually(lambda: said(server) == "0.3 Shout hi")
+    assert (propose(server)[1]["status"], said(server)) == ("applied", "0.7 Shout hi")
+    assert len(history(server, "?approver=dev")) == 2
+    assert colony("serve", "--dev", "--host", "0.0.0.0", "--port", "0").returncode == 2
+
+
+def test_a_forge_can_be_submitted_as_a_change_and_a_broken_one_leaves_no_trace(
+    serve, model, tmp_path
+):
+    server = serve(**model.env)
+    broken = propose(server, changes={"forges": {"new": "promt: x"}})[1]
+    assert approve(server, broken) == 400
+    assert not (tmp_path / "colonies/one/forges/new.yaml").exists()
+    assert (
+        approve(server, propose(server, changes={"forges": {"new": ASK.format("new", "Sing")}})[1])
+        == 200
+    )
+    assert said(server, "new") == "0.3 Sing hi"
+
+
+def test_a_frozen_colony_refuses_until_a_person_unfreezes_it(serve, model):
+    server = serve(**model.env)
+    assert server.send("POST", "/v1/colonies/one/freeze", {"reason": "odd"}, "approver")[0] == 200
+    status, answer = server.execute("one", {"text": "hi"})
+    assert (status, answer["error"]["code"], said(server, "two")) == (
+        503,
+        "colony_frozen",
+        "0.3 Say hi",
+    )
+    server.send("POST", "/v1/colonies/one/unfreeze", {"reason": "fine"}, "approver")
+    assert said(server) == "0.3 Say hi"
