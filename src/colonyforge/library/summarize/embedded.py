@@ -10,7 +10,7 @@ import re
 from itertools import groupby
 from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from colonyforge.errors import ColonyError
 from colonyforge.forges.context import Context
@@ -34,7 +34,9 @@ _ECHO = re.compile(r"^The most important .{0,40}passage is (?:that )?")
 
 
 class Retelling(BaseModel):
-    # The bound ends a rambling reply tidily, where a token limit would fail it.
+    # One bounded field ends a rambling reply tidily, where a token limit would fail it.
+    model_config = ConfigDict(extra="forbid")
+
     summary: Annotated[str, Field(max_length=250)]
 
 
