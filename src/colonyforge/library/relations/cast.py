@@ -1,0 +1,104 @@
+"""The people whom a hosted model has reported so far, joined where they are the same."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from colonyforge.forges.split import HAN
+from colonyforge.library.relations.titles import MARRIED, TITLE, is_a, sex_of, title_of
+
+_WHICH = re.compile(r"\s*[(（].*[)）]$")
+_TITLED = re.compile(rf"({TITLE})\.? (.+)")
+
+
+def bare(name: str) -> str:
+    """Without the words in brackets that tell two people of one name apart."""
+    return _WHICH.sub("", name)
+
+
+@lru_cache(maxsize=4096)
+def spelling(name: str) -> re.Pattern[str]:
+    """Finds the name as whole words, across line breaks, and in "Mr. and Mrs. Name"."""
+    name = re.sub(r"^[Tt]he ", "", bare(name))
+    pattern = ""
+    if titled := _TITLED.fullmatch(name):
+        pattern, name = rf"{titled[1]}\.?\s+(?:and\s+(?:{TITLE})\.?\s+)?", titled[2]
+    pattern += re.sub("['’]", "['’]", r"\s+".join(map(re.escape, name.split())))
+    if re.search(f"[{HAN}]", name):
+        return re.compile(r"\s*".join(map(re.escape, name.replace(" ", ""))))
+    return re.compile(rf"(?<![^\W_{HAN}]){pattern}(?![^\W_{HAN}])", re.I if name.islower() else 0)
+
+
+@dataclass(eq=False)
+class Member:
+    name: str
+    names: dict[str, None]
+    """Every name, in order of discovery."""
+    scenes: set[int] = field(default_factory=set)
+    """The replies that listed this person. Two who are listed side by side are two people."""
+
+
+class Cast:
+    def __init__(self) -> None:
+        self.members: list[Member] = []
+        """The most recently seen come last."""
+        self._became: dict[Member, Member] = {}
+
+    def add(self, new: Member) -> Member:
+        """Add a person, who absorbs those already known under one of their names.
+
+        An alias in common is not enough: a husband and wife share a surname.
+        """
+        same = [one for one in self.members if one.name == new.name]
+        same += [one for one in self.members if one.name in new.names and one not in same]
+        if not same and len(called := self.called(new.name)) == 1:
+            same = called
+        joined = [one for one in same if one.name == new.name or _may_be_one(one, new)]
+        for known in joined:
+            self._absorb(new, known)
+        if joined:
+            new.name = joined[0].name
+        self.members.append(new)
+        return new
+
+    def called(self, name: str) -> list[Member]:
+        exact = [one for one in self.members if one.name == name]
+        return exact or [one for one in self.members if name in one.names]
+
+    def join_short_names(self) -> None:
+        """Join "Hale" to "Mr. Hale" or "Tom Hale", if there is only one such person."""
+        for short in list(self.members):
+            parts = set(short.name.split())
+            longer = [one for one in self.members if parts < set(one.name.split())]
+            if len(longer) == 1 and _may_be_one(short, longer[0]) and short.name[0].isupper():
+                is_wife = is_a(MARRIED, title_of(longer[0].name)) and not title_of(short.name)
+                if not is_wife and bare(longer[0].name) == longer[0].name:
+                    self._absorb(longer[0], short)
+
+    def now(self, member: Member) -> Member:
+        """Whom this person has since been joined to."""
+        while member in self._became:
+            member = self._became[member]
+        return member
+
+    def extend(self, later: "Cast") -> None:
+        self._became |= later._became
+        for member in later.members:
+            self.add(member)
+
+    def _absorb(self, keeper: Member, other: Member) -> None:
+        keeper.names = other.names | keeper.names
+        keeper.scenes |= other.scenes
+        self.members.remove(other)
+        self._became[other] = keeper
+
+
+def _may_be_one(one: Member, other: Member) -> bool:
+    if len(_sexes([*one.names, *other.names])) > 1:
+        return False
+    return not one.scenes & other.scenes
+
+
+def _sexes(names: Iterable[str]) -> set[str]:
+    return {sex_of(title_of(name)) for name in names} - {""}

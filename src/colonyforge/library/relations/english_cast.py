@@ -1,0 +1,229 @@
+"""Decide which English names are one person. In doubt they stay apart."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from colonyforge.library.relations import english_names
+from colonyforge.library.relations.english_names import Form, Found
+from colonyforge.library.relations.mentions import Mention, Mentions
+from colonyforge.library.relations.titles import MARRIED, MISTER, UNMARRIED, is_a, sex_of
+from colonyforge.library.summarize.source import Source
+
+_PRONOUN = re.compile(r"\b(?:(he|his|himself)|she|her|herself)\b", re.I)
+_ALSO_CALLED = re.compile(
+    r",? \(?(?:alias|otherwise|nicknamed|whose real name was"
+    r"|(?:(?:who was|better|commonly|also|familiarly) )+(?:called|known as)) [“\"]?"
+)
+_ANSWERS = re.compile(r"[“\"](?:That(?: is|['’]s) (?:my name|me)|It is I|I am s?he)\b")
+_SHORT_FOR = """Lizzy:Elizabeth Lizzie:Elizabeth Eliza:Elizabeth Beth:Elizabeth Tom:Thomas
+    Bill:William Bob:Robert Dick:Richard Jim:James Joe:Joseph Ned:Edward Meg:Margaret Sam:Samuel
+    Maggie:Margaret Ben:Benjamin Fred:Frederick Charlie:Charles Jo:Josephine Nick:Nicholas"""
+_FORMAL = dict(pair.split(":") for pair in _SHORT_FOR.split())
+
+
+@dataclass(eq=False)
+class _Someone:
+    forms: Counter[Form] = field(default_factory=Counter)
+    votes: Counter[str] = field(default_factory=Counter)
+    scenes: set[int] = field(default_factory=set)
+    """The sentences in which the narrator names them. Two names in one are seldom one person."""
+
+    @property
+    def titles(self) -> set[str]:
+        return {form.title for form in self.forms if form.title}
+
+    @property
+    def sex(self) -> str:
+        if said := {sex_of(title) for title in self.titles} - {""}:
+            return min(said)
+        likely = (sex for sex, count in self.votes.items() if count > 0.66 * self.votes.total())
+        return next(likely, "")
+
+    @property
+    def name(self) -> str:
+        """The usual name, made full if the text ever does so."""
+        usual = self.forms.most_common(1)[0][0]
+        kindred = [form for form in self.forms if set(form.words) >= set(usual.words)]
+
+        def fullness(form: Form) -> tuple[int, bool, int]:
+            is_clearer = len(form.words) == 1 and bool(form.title)
+            is_clearer &= 20 * self.forms[form] >= self.forms[usual]
+            return min(2, len(form.words)), is_clearer, self.forms[form]
+
+        return max(kindred, key=fullness).text
+
+    def has(self, kind: str) -> bool:
+        return any(is_a(kind, title) for title in self.titles)
+
+    def absorb(self, other: "_Someone") -> None:
+        self.forms += other.forms
+        self.votes += other.votes
+        self.scenes |= other.scenes
+        other.forms = Counter()
+
+
+def find(source: Source) -> Mentions:
+    found = english_names.find(source)
+    groups = _gather(source, found)
+    _join_titles(groups)
+    _join_given_names(groups)
+    _join_surnames(groups)
+    _join_ranks(groups)
+    owner = {form: one for _, one in _living(groups) for form in one.forms}
+    for first, second in _stated_aliases(source, found):
+        a, b = owner.get(first), owner.get(second)
+        if a and b and a is not b and _agree(a, b):
+            owner |= dict.fromkeys(b.forms, a)
+            a.absorb(b)
+    named = {one: (one.name, one.sex) for one in set(owner.values())}
+    return [
+        [
+            Mention(start, end, form.text, *named[owner[form]])
+            for start, end, form in names
+            if form in owner
+        ]
+        for names in found
+    ]
+
+
+_Groups = dict[tuple[tuple[str, ...], str], _Someone]
+
+
+def _living(groups: _Groups) -> list[tuple[tuple[str, ...], _Someone]]:
+    return [(words, one) for (words, _), one in groups.items() if one.forms]
+
+
+def _gather(source: Source, found: list[list[Found]]) -> _Groups:
+    """The forms by their words and kind of title, with the pronouns that follow them."""
+    groups: _Groups = defaultdict(_Someone)
+    for index, names in enumerate(found):
+        sentence = source.sentences[index]
+        for number, (_, end, form) in enumerate(names):
+            kinds = (kind for kind in (MARRIED, UNMARRIED, MISTER) if is_a(kind, form.title))
+            one = groups[form.words, next(kinds, form.title) if form.words else form.title]
+            one.forms[form] += 1
+            if form.text not in sentence.narration:
+                continue
+            one.scenes.add(index)
+            rest = sentence.text[end:]
+            if len(names) == 1 and index + 1 < len(found):
+                rest += " " + source.sentences[index + 1].text[:4]
+            elif number + 1 < len(names):
+                rest = sentence.text[end : names[number + 1].start]
+            if pronoun := _PRONOUN.search(rest[:120]):
+                one.votes["he" if pronoun[1] else "she"] += 1
+    for (words, title), one in groups.items():
+        if len(words) > 1 and not title and (given := groups.get((words[:1], ""))):
+            one.votes += given.votes
+    return dict(groups)
+
+
+def _join_titles(groups: _Groups) -> None:
+    """The same words under another title are the same person, unless a family shares them."""
+    variants: defaultdict[tuple[str, ...], list[_Someone]] = defaultdict(list)
+    for words, one in _living(groups):
+        variants[words].append(one)
+    full = [words for words in variants if len(words) > 1]
+    given = {words[0] for words in full}
+    families = {words[-1] for words in full if words[:1] in variants}
+    for words, alike in variants.items():
+        if not words:
+            continue
+        is_personal = len(words) > 1 or words[0] in given
+        men = [one for one in alike if one.titles and (one.sex != "she")]
+        women = [one for one in alike if one.titles and one.sex == "she"]
+        for same in (men, women) if is_personal else () if words[0] in families else (men,):
+            for other in same[1:]:
+                if not same[0].scenes & other.scenes:
+                    same[0].absorb(other)
+        if plain := groups.get((words, "")):
+            # A surname alone means a man, and "Mrs. John Hale" is not John Hale.
+            hers = [
+                one for one in women if one.has(UNMARRIED) or (is_personal and plain.sex == "she")
+            ]
+            is_woman = plain.sex == "she" and (not men or plain.votes.total() >= 4)
+            is_woman |= is_personal and not men and plain.sex != "he"
+            if best := _dominant(hers if is_woman else men):
+                best.absorb(plain)
+
+
+def _join_given_names(groups: _Groups) -> None:
+    everyone = _living(groups)
+    full = [(words, one) for words, one in everyone if len(words) > 1]
+    surnames = {words[-1] for words, _ in full}
+    for words, one in sorted(everyone, key=lambda entry: -len(entry[0])):
+        if not words or (len(words) == 1 and words[0] in surnames and one.titles):
+            continue
+        formal = _FORMAL.get(words[0])
+        fuller = [
+            other
+            for name, other in full
+            if name[0] in (words[0], formal) and name != words and set(words[1:]) <= set(name)
+        ]
+        if formal and not fuller and len(words) == 1:
+            fuller = [other for name, other in everyone if name == (formal,)]
+        best = _dominant([other for other in fuller if _agree(one, other)])
+        if best and len(best.scenes & one.scenes) <= len(one.scenes) // 50:
+            best.absorb(one)
+
+
+def _join_surnames(groups: _Groups) -> None:
+    """Miss Hale is Ann Hale if she is the one woman of that name; Mrs. Hale may be her mother."""
+    families: defaultdict[str, list[tuple[int, _Someone]]] = defaultdict(list)
+    for words, one in _living(groups):
+        if words:
+            families[words[-1]].append((len(words), one))
+    for family in families.values():
+        short = [one for size, one in family if size == 1]
+        for one in short:
+            fuller = [other for size, other in family if size > 1 and _agree(one, other)]
+            if one.sex == "she":
+                fuller = [other for other in fuller if other.has(MARRIED) == one.has(MARRIED)]
+            elif (
+                one.sex == "he" and _dominant([man for man in short if man.sex == "he"]) is not one
+            ):
+                continue
+            if len(fuller) == 1 and not fuller[0].scenes & one.scenes:
+                fuller[0].absorb(one)
+
+
+def _join_ranks(groups: _Groups) -> None:
+    """ "The Duke" is the one duke, or nobody if there are several."""
+    everyone = _living(groups)
+    for words, one in everyone:
+        title = min(one.titles, default="")
+        if not words and title.istitle():
+            holders = [other for name, other in everyone if name and title in other.titles]
+            if len(holders) == 1:
+                holders[0].absorb(one)
+            elif holders or one.forms.total() < 3:
+                one.forms = Counter()
+
+
+def _stated_aliases(source: Source, found: list[list[Found]]) -> Iterable[tuple[Form, Form]]:
+    sentences = source.sentences
+    for index, names in enumerate(found):
+        text = sentences[index].text
+        for first, second in pairwise(names):
+            if _ALSO_CALLED.fullmatch(text, first.end, second.start):
+                yield first.form, second.form
+        # A name is called out, and whoever is named next owns to it.
+        if len(names) == 1 and text.startswith("?", names[0].end) and names[0].start == 1:
+            following = range(index + 1, min(index + 3, len(found)))
+            others = [name for later in following for name in found[later]]
+            if len(others) == 1 and any(_ANSWERS.match(sentences[n].text) for n in following):
+                yield others[0].form, names[0].form
+
+
+def _agree(one: _Someone, other: _Someone) -> bool:
+    return not (one.sex and other.sex) or one.sex == other.sex
+
+
+def _dominant(people: list[_Someone]) -> _Someone | None:
+    ranked = sorted((one for one in people if one.forms), key=lambda one: -one.forms.total())
+    if len(ranked) == 1 or (ranked and ranked[0].forms.total() >= 4 * ranked[1].forms.total()):
+        return ranked[0]
+    return None

@@ -1,0 +1,191 @@
+"""English wordings that state a relation between two named people."""
+
+import re
+from collections.abc import Iterator
+
+from colonyforge.forges.split import Span
+from colonyforge.library.relations.english_names import KIN, SAYS
+from colonyforge.library.relations.mentions import SLOT, Candidate, Mention, Mentions, slotted
+from colonyforge.library.relations.result import Tie
+from colonyforge.library.relations.titles import MARRIED, is_a, sex_of, title_of
+from colonyforge.library.summarize.source import Source
+
+_REACH = 2  # sentences before the one that states the relation
+_A, _B = f"(?P<a>{SLOT})", f"(?P<b>{SLOT})"
+_WHOLE = r"(?!['’]s|['’] )"
+_WHICH = (
+    r"(?:(?:own|only|elde(?:r|st)|younge(?:r|st)|second|third|first|little|old|young|dear(?:est)?"
+    r"|good|best|poor|beloved|favou?rite|intimate|particular|faithful|close|great|new|twin) ){0,2}"
+)
+_KIN = rf"{_WHICH}(?P<kin>{KIN})(?![\w'’-])"
+_IS = r"(?:,? (?:who )?(?:is|was|became|had been)|,)"
+# In "he saw Ann's aunt, Tom and Sue", the comma makes a list.
+_NO_LIST = rf"(?!,? (?:and|or) (?:{SLOT}|his|her|the)|, {SLOT})"
+_NOUNS = [
+    re.compile(pattern)
+    for pattern in (
+        rf"{_B}['’]s? {_KIN} {_A}{_WHOLE}",
+        rf"{_B}['’]s? {_KIN}, {_A}(?=[,.;]){_NO_LIST}",
+        rf"(?<!of ){_A}{_IS} {_B}['’]s? {_KIN}{_NO_LIST}",
+        rf"(?<!of ){_A}{_IS} (?:the |an? )?{_KIN} (?:of|to) {_B}{_WHOLE}",
+        rf"^(?:The|An?) {_KIN} of {_B}(?: in [\w ]+)?, {_A}{_WHOLE}{_NO_LIST}",
+        rf"\b(?P<owner>[Hh]is|[Hh]er) {_KIN} {_A}{_WHOLE}",
+        rf"\b(?P<owner>[Hh]is|[Hh]er) {_KIN}, {_A}(?=[,.;]){_NO_LIST}",
+        rf"{_A}{_IS} (?P<owner>his|her) {_KIN}(?=[,.;]){_NO_LIST}",
+    )
+]
+_MUTUAL = re.compile(
+    rf"{_A} and {_B} (?:were|are|became|had been) {_WHICH}"
+    r"(?P<kin>brother|sister|cousin|friend|lover|partner|colleague|neighbou?r|rival)s\b"
+)
+_DEEDS = {
+    "married to": "married|(?:was|is) married to",
+    "engaged to": "(?:was|is|became) (?:engaged|betrothed) to",
+    "divorces": "divorced",
+    "loves": "loved|loves|adored|(?:was|is|fell|fallen) in love with",
+    "hates": "hated|hates|detested|despised|disliked",
+    "kills": "killed|murdered",
+    "betrays": "betrayed",
+    "adopts": "adopted",
+    "rescues": "saved|rescued",
+    "arrests": "arrested",
+    "helps": "helped|assisted",
+    "visits": "visited|called on",
+    "kisses": "kissed",
+    "embraces": "embraced",
+    "dances with": "danced with",
+    "quarrels with": "quarrell?ed with",
+    "writes to": "wrote to|written to",
+    "accompanies": "accompanied|walked with|went with",
+    "speaks to": rf"(?:{SAYS}|spoke|talked|related) to|(?:talked|conversed) with"
+    "|told|asked|addressed|thanked|answered|assured|urged|begged|questioned|interrupted",
+}
+_REPLACES = {"married to": "engaged to", "divorces": "married to"}
+_DEED = re.compile(
+    rf"(?:^|(?<=[,;:] )|(?<=\b[Bb]ut )|(?<=\b[Ww]hen )|(?<=\b[Tt]hen )){_A}"
+    rf"(?:, [^{SLOT};“”\"]{{1,80}},| \w+ed [^{SLOT};“”\"]{{0,60}}\band)?"
+    r"(?: had| has)?(?: \w+ly| then)? "
+    rf"(?P<deed>{'|'.join(_DEEDS.values())}) {_B}{_WHOLE}"
+)
+_SAID_TO = re.compile(rf"\b(?P<deed>{SAYS}) {_A},? (?:turning to|addressing|to) {_B}{_WHOLE}")
+_COUPLE = re.compile(rf"{_A} and (?:the )?{_B}")
+_SPOUSE = re.compile(r"\b(?:[Hh]is wife|[Hh]er husband)\b")
+_DOUBT = re.compile(
+    r"\b(?:not|never|no|nor|neither|nobody|if|unless|whether|would|might|could|should|suppos\w+"
+    r"|pretend\w*|wish\w*|hop\w+|dream\w*|imagin\w+|rumou?r\w*|believ\w+|thought|claim\w*|den[yi]\w*"
+    r"|false\w*|mist[ao]\w+|perhaps|like)\b|n['’]t\b",
+    re.I,
+)
+_HIS = re.compile("father|son|brother|husband|uncle|nephew")
+_HERS = re.compile("mother|daughter|sister|wife|widow|aunt|niece|mistress|maid")
+
+
+def find(source: Source, mentions: Mentions) -> Iterator[Candidate]:
+    for index, here in enumerate(mentions):
+        if here:
+            scene = _Scene(source, mentions, index)
+            yield from (*scene.couples(), *scene.nouns(), *scene.deeds())
+
+
+class _Scene:
+    """One sentence, and the few before it."""
+
+    def __init__(self, source: Source, mentions: Mentions, index: int) -> None:
+        self._sentences, self._mentions, self._index = source.sentences, mentions, index
+        self._sentence = source.sentences[index]
+        self._text, self._slots = slotted(self._sentence.text, mentions[index])
+
+    def couples(self) -> Iterator[Candidate]:
+        """Two who share a title and a surname, if they are named as a pair or as spouses."""
+        for found in _COUPLE.finditer(self._text):
+            a, b = self._at(found, "a"), self._at(found, "b")
+            if a.end - a.start < len(a.form) and (pair := _spouses(a, b)):  # "Mr. and Mrs. Hale"
+                yield Candidate(self._tie(*pair, "wife of"))
+        for found in _SPOUSE.finditer(self._text):
+            owner = self._owner(found.start(), found[0][:3])
+            if owner and owner[0] == self._index and not _DOUBT.search(self._text[: found.start()]):
+                for index in self._nearby():
+                    for other in self._mentions[index]:
+                        if pair := _spouses(owner[1], other):
+                            yield Candidate(self._tie(*pair, "wife of", index), guessed=True)
+
+    def nouns(self) -> Iterator[Candidate]:
+        for pattern in (*_NOUNS, _MUTUAL):
+            for found in pattern.finditer(self._text):
+                a, kin = self._at(found, "a"), found["kin"]
+                guessed = "owner" in pattern.groupindex
+                if guessed:
+                    owner = self._owner(found.start("owner"), found["owner"], besides=a)
+                else:
+                    owner = self._index, self._at(found, "b")
+                is_asserted = re.search(" (?:is|was|were|are|became|been) ", found[0])
+                unfit = {"he": _HERS, "she": _HIS}.get(a.sex)
+                if not owner or (unfit and unfit.search(kin)):
+                    continue
+                if not (is_asserted and self._is_doubted(found)):
+                    index, b = owner
+                    claim = f"{a.form} is the {kin} of {b.form}."
+                    yield Candidate(self._tie(a, b, f"{kin} of", index), claim, guessed=guessed)
+
+    def deeds(self) -> Iterator[Candidate]:
+        """Only what the narrator says: characters lie, guess and plan."""
+        for found in (*_DEED.finditer(self._text), *_SAID_TO.finditer(self._text)):
+            a, b, deed = self._at(found, "a"), self._at(found, "b"), found["deed"]
+            narration = self._sentence.narration
+            if self._is_doubted(found) or not (deed in narration and b.form in narration):
+                continue
+            names = (name for name, words in _DEEDS.items() if re.fullmatch(words, deed))
+            relation = next(names, "speaks to")
+            slight = relation == "speaks to"
+            claim = f"{a.form} {'spoke to' if slight else deed} {b.form}."
+            yield Candidate(self._tie(a, b, relation), claim, lasting=False, slight=slight)
+
+    def _owner(
+        self, position: int, pronoun: str, besides: Mention | None = None
+    ) -> tuple[int, Mention] | None:
+        """Whom "his" or "her" means, if only one person named just before could be meant."""
+        sex = "he" if pronoun.lower() == "his" else "she"
+        before = self._text[:position]
+        for index in self._nearby()[:2]:
+            named = self._mentions[index]
+            if index == self._index:
+                named = [one for offset, one in self._slots.items() if offset < position]
+                # A pronoun before the first name is somebody else, who may be meant again.
+                if named and re.search(rf"\b{sex}\b", before.partition(SLOT)[0], re.I):
+                    return None
+            elif self._sentences[index].narration != self._sentences[index].text:
+                return None
+            fitting = {
+                one.person: one
+                for one in named
+                if one.sex in (sex, "") and not (besides and one.person == besides.person)
+            }
+            if fitting:
+                return (index, fitting.popitem()[1]) if len(fitting) == 1 else None
+        return None
+
+    def _nearby(self) -> list[int]:
+        earlier = range(self._index, max(-1, self._index - _REACH - 1), -1)
+        return [n for n in earlier if self._sentences[n].paragraph == self._sentence.paragraph]
+
+    def _is_doubted(self, found: re.Match[str]) -> bool:
+        clause = re.split("[;“”]", self._text[: found.end()])[-1]
+        return bool(_DOUBT.search(clause) or re.match(r"[^.!;“”]*\?", self._text[found.end() :]))
+
+    def _at(self, found: re.Match[str], group: str) -> Mention:
+        return self._slots[found.start(group)]
+
+    def _tie(self, a: Mention, b: Mention, relation: str, first: int | None = None) -> Tie:
+        opening = self._sentence if first is None else self._sentences[first]
+        span = Span(opening.span.start, self._sentence.span.end)
+        return Tie(a.person, b.person, relation, span, _REPLACES.get(relation, ""))
+
+
+def _spouses(one: Mention, other: Mention) -> tuple[Mention, Mention] | None:
+    """The wife and the husband, if their titles and surname allow them to be that."""
+    for wife, husband in ((one, other), (other, one)):
+        is_his_name = wife.person.split()[-1] == husband.person.split()[-1]
+        is_man = (sex_of(title_of(husband.form)) or husband.sex) == "he"
+        if is_a(MARRIED, title_of(wife.form)) and is_man and is_his_name:
+            return wife, husband
+    return None

@@ -1,0 +1,68 @@
+"""What the rules for each language find: mentions of people, and candidate relations."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from colonyforge.library.relations.result import Person, Tie
+
+SLOT = "\ue000"
+"""Stands for a mention, so that one pattern fits every name."""
+
+
+@dataclass(frozen=True)
+class Mention:
+    start: int
+    """An offset into its sentence's `text`."""
+    end: int
+    form: str
+    person: str
+    sex: str = ""
+
+
+Mentions = list[list[Mention]]
+"""For each sentence, its mentions in order."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    tie: Tie
+    claim: str = ""
+    """For the entailment model, unless the wording settles it."""
+    lasting: bool = True
+    slight: bool = False
+    guessed: bool = False
+    """It rests on what a pronoun or a shortened name means."""
+
+    @property
+    def pair(self) -> frozenset[str]:
+        return frozenset((self.tie.a, self.tie.b))
+
+
+def slotted(text: str, mentions: Sequence[Mention]) -> tuple[str, dict[int, Mention]]:
+    """The sentence with a `SLOT` for each mention, and the mention at each slot's offset."""
+    result, position, slots = "", 0, {}
+    text = text.replace(SLOT, "?")
+    for mention in mentions:
+        result += text[position : mention.start]
+        slots[len(result)] = mention
+        result += SLOT
+        position = mention.end
+    return result + text[position:], slots
+
+
+def roll(mentions: Mentions) -> list[Person]:
+    """Everyone mentioned, the most often first."""
+    forms: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for sentence in mentions:
+        for mention in sentence:
+            forms[mention.person][mention.form] += 1
+    people = [
+        Person(
+            name=name,
+            aliases=[form for form, _ in used.most_common() if form != name],
+            mentions=used.total(),
+        )
+        for name, used in forms.items()
+    ]
+    return sorted(people, key=lambda person: -person.mentions)

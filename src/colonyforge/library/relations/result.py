@@ -1,0 +1,101 @@
+"""What `relations` returns, and how a terminal shows it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from colonyforge.forges.split import Span, unwrap
+from colonyforge.library.relations.picture import to_dot
+
+
+@dataclass(frozen=True)
+class Tie:
+    """One place where the text may say that `a` has this relation to `b`."""
+
+    a: str
+    b: str
+    relation: str
+    span: Span
+    replaces: str = ""
+    """An earlier relation between the two that this one ends."""
+
+
+class Person(BaseModel):
+    name: str
+    aliases: list[str] = Field(description="What else the text calls this person.")
+    mentions: int
+
+
+class Relation(BaseModel):
+    a: str
+    b: str
+    relation: str = Field(description="What `a` is, or does, to `b`.")
+    quote: str = Field(description="Exactly `text[start:end]`.")
+    start: int
+    end: int
+    since: float = Field(description="How far into the text it is shown, from 0 to 1.")
+    until: float | None = Field(description="Where a later relation replaces it, if one does.")
+
+
+class Graph(BaseModel):
+    people: list[Person] = Field(description="The most mentioned first.")
+    relations: list[Relation] = Field(description="In the order of the text.")
+    dot: str
+    coverage: float = Field(ge=0, le=1, description="The fraction of the text that a model read.")
+    note: str = Field(description="How the graph was made.")
+
+    @classmethod
+    def of(
+        cls, text: str, people: Sequence[Person], ties: Iterable[Tie], coverage: float, note: str
+    ) -> "Graph":
+        people = sorted(people, key=lambda person: -person.mentions)
+        found = _story(text, ties)
+        edges = [(one.a, one.b, one.relation) for one in found]
+        dot = to_dot({person.name: person.mentions for person in people}, edges)
+        return cls(people=people, relations=found, dot=dot, coverage=coverage, note=note)
+
+    def render(self, params: dict[str, Any]) -> str:
+        lines = [f"People ({len(self.people)})"]
+        for person in self.people:
+            also = f" (also {', '.join(person.aliases)})" if person.aliases else ""
+            lines.append(f"  {person.name}{also}")
+        lines += ["", f"Relations ({len(self.relations)})"]
+        for one in self.relations:
+            line = params["text"].count("\n", 0, one.start) + 1
+            until = "" if one.until is None else f", until {one.until:.0%}"
+            lines.append(f"  {one.a} —{one.relation}→ {one.b} (at {one.since:.0%}{until})")
+            lines.append(f"    line {line}: {unwrap(one.quote)}")
+        share = "under 1%" if 0 < self.coverage < 0.01 else f"{int(self.coverage * 100)}%"
+        lines += ["", f"The model read {share} of the text. {self.note}"]
+        if params.get("out"):
+            lines.append(f"Wrote {params['out']}")
+        return "\n".join(lines)
+
+
+def _story(text: str, ties: Iterable[Tie]) -> list[Relation]:
+    """Each relation once, and again only if it has ended in between."""
+    found = []
+    holding: defaultdict[frozenset[str], dict[tuple[str, str], Relation]] = defaultdict(dict)
+    for tie in sorted(ties, key=lambda tie: tie.span):
+        between = holding[frozenset((tie.a, tie.b))]
+        if (tie.a, tie.relation) in between:
+            continue
+        place = round(tie.span.start / len(text), 4)
+        for person in (tie.a, tie.b):
+            if ended := between.pop((person, tie.replaces), None):
+                ended.until = place
+        between[tie.a, tie.relation] = relation = Relation(
+            a=tie.a,
+            b=tie.b,
+            relation=tie.relation,
+            quote=tie.span.of(text),
+            start=tie.span.start,
+            end=tie.span.end,
+            since=place,
+            until=None,
+        )
+        found.append(relation)
+    return found
