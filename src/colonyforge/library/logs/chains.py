@@ -1,0 +1,204 @@
+"""From a way in to what followed it, linked by address, user and host."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from colonyforge.library.logs.entries import DAY, GUESSED, Entry, find_entries
+from colonyforge.library.logs.events import ACTIONS, Event, Events, attempts
+from colonyforge.library.logs.result import Severity
+
+_MAX_ACTIONS = 10_000
+_SESSION = 3600
+_SUPERUSERS = ("", "root", "SYSTEM")
+_NAMES = re.compile(r"[\w$-]+(?:[.@][\w$-]+)*")
+
+STAGES = {
+    "probe": "probing",
+    "miss": "probing",
+    "exploit": "attack request answered",
+    "failure": "failed logins",
+    "login": "successful login",
+    "command": "privileged access",
+    "privilege": "privilege change",
+    "persistence": "persistence",
+    "execution": "suspicious command",
+    "secrets": "access to secrets",
+    "tampering": "tampering with defences",
+    "transfer": "data transfer",
+    "worry": "rare message",
+    "rare": "rare message",
+}
+
+
+@dataclass(frozen=True)
+class Lead:
+    """A finding before it is written up."""
+
+    title: str
+    severity: Severity
+    weight: float
+    events: list[Event]
+
+
+class Linker:
+    def __init__(self, events: Events, rare: set[int]) -> None:
+        """`rare` holds the patterns that few lines have."""
+        self._events = events
+        kinds = ", ".join(f"'{kind}'" for kind in (*ACTIONS, "command"))
+        usage = events.query(
+            f"""SELECT cue FROM events WHERE kind IN ({kinds}) GROUP BY cue
+            HAVING count(DISTINCT iif(user = '', address, user)) >= 5
+            OR (count(*) >= 20 AND count(DISTINCT CAST(time / {DAY} AS INT)) >= 5) LIMIT 10000"""
+        )
+        self._common = {cue for (cue,) in usage}
+        # Only the first few times that someone does a thing: after that it is their habit.
+        rows = events.query(
+            f"""SELECT {", ".join(Event._fields)} FROM (SELECT *,
+                row_number() OVER (PARTITION BY cue, user, address ORDER BY time) AS turn,
+                count(*) OVER (PARTITION BY cue) AS frequency FROM events WHERE kind IN ({kinds}))
+            WHERE turn <= 5 ORDER BY grave DESC, frequency LIMIT {_MAX_ACTIONS}"""
+        )
+        self._actions = sorted(map(Event._make, rows))
+        unusual = events.where("kind IN ('rare', 'worry')", limit=5 * _MAX_ACTIONS)
+        self.unusual = [event for event in unusual if event.pattern in rare]
+        self._mentions: dict[str, list[Event]] = defaultdict(list)
+        self._since: dict[tuple[str, str], float] = {}
+        for event in sorted([*self._actions, *self.unusual]):
+            self._since.setdefault(
+                (event.cue, event.user or event.address or event.host), event.time
+            )
+            for name in {event.user, event.address, event.host, *_NAMES.findall(event.text)} - {""}:
+                self._mentions[name].append(event)
+
+    def leads(self) -> Iterator[Lead]:
+        """Chains, and then the grave deeds that belong to none. No line is told twice."""
+        found = filter(None, map(self._chain, find_entries(self._events, self._actions)))
+        told: set[Event] = set()
+        for lead in sorted(found, key=lambda lead: -lead.weight):
+            deeds = {event for event in lead.events if event.kind in (*ACTIONS, "login")}
+            if 2 * len(deeds & told) < len(deeds):
+                told |= deeds
+                yield lead
+        by_doer = defaultdict(list)
+        for action in self._actions:
+            if action not in told and action.kind != "command" and action.cue not in self._common:
+                by_doer[action.user or action.address or action.host].append(action)
+        for doer, deeds_of in by_doer.items():
+            weight = self._weigh(deeds_of)
+            if weight >= 8 or any(deed.grave for deed in deeds_of):
+                title = _story(deeds_of).capitalize() + (f": {doer}" if doer else "")
+                yield Lead(title, "high" if weight >= 5 else "medium", weight, deeds_of)
+
+    def _chain(self, entry: Entry) -> Lead | None:
+        after = self._follow(entry)
+        deeds = self._weigh(after)
+        weight, start = entry.weight + deeds, entry.event
+        if weight < (3.5 if entry.weight >= 3.5 else 5) or (entry.weight < 2 and deeds < 5):
+            return None
+        severity: Severity = "high" if entry.weight >= GUESSED or weight >= 5.5 else "medium"
+        if deeds >= 2 and weight >= 7:
+            severity = "critical"
+        unusual = [event for event in self._mentions.get(start.address, ()) if event.kind == "rare"]
+        events = sorted({*entry.before, start, *after, *unusual})
+        who = f"{start.user} from {start.address}" if start.user else start.address
+        what = "Likely intrusion" if severity == "critical" else "Suspicious access"
+        return Lead(f"{what}, {who}: {_story(events)}", severity, weight + deeds / 10, events)
+
+    def _follow(self, entry: Entry) -> list[Event]:
+        start = entry.event
+        trail = {start}
+        users, addresses = {start.user} - {""}, {start.address}
+        addresses |= {event.address for event in entry.before}
+        # A mere new address says little of what its user did days later.
+        until = start.time + (30 * DAY if entry.weight >= 2 else DAY)
+        for _ in range(4):  # each round follows the accounts and hosts that the last one reached
+            size = len(trail)
+            trail.update(self._logins(start, users, until))
+            hosts = {event.host for event in trail} - {""}
+            mentions = (self._mentions.get(name, ()) for name in (*users, *addresses, *hosts))
+            for event in sorted({event for some in mentions for event in some}):
+                if start.time <= event.time <= until and len(trail) < 500:
+                    if self._belongs(event, start, trail, users, addresses):
+                        trail.add(event)
+                        users |= self._new_accounts(event, start)
+            if len(trail) == size:
+                break
+        return sorted(trail)
+
+    def _belongs(
+        self, event: Event, start: Event, trail: set[Event], users: set[str], addresses: set[str]
+    ) -> bool:
+        if event.address in addresses:
+            return True
+        doer = event.user or event.address or event.host
+        if event.kind != "rare" and self._since[event.cue, doer] < start.time:
+            return False  # a habit from before
+        if event.address and self._seen("login", event.user, event.address, start.time):
+            return False  # the account's owner, at the usual address
+        since_last = min(
+            (event.time - one.time for one in trail if one <= event and one.host == event.host),
+            default=float("inf"),
+        )
+        common = event.cue in self._common
+        named = {event.user, *_NAMES.findall(event.text)} - {*_SUPERUSERS}
+        if event.user in users or named & (users | addresses):
+            return not common or since_last <= _SESSION
+        if common or event.kind == "rare" or event.address:
+            return False
+        unowned = event.user in _SUPERUSERS or not self._seen("login", event.user, "", event.time)
+        return unowned and since_last <= (7 * DAY if event.grave else _SESSION)
+
+    def _logins(self, start: Event, users: set[str], until: float) -> Iterator[Event]:
+        """Further logins by the intruder's address, by accounts it made, or to new hosts."""
+        later = "kind = 'login' AND time BETWEEN ? AND ?"
+        for user in users:
+            if user != start.user:
+                yield from self._events.where(
+                    f"user = ? AND {later}", user, start.time, until, limit=10
+                )
+        condition = f"address = ? AND {later} AND user = ?"
+        yield from self._events.where(
+            condition, start.address, start.time, until, start.user, limit=10
+        )
+        if start.user and start.host:
+            condition = f"""user = ?1 AND kind = 'login' AND time BETWEEN ?2 AND ?3 AND host NOT IN
+                (SELECT host FROM events WHERE user = ?1 AND kind = 'login' AND time <= ?2)"""
+            for login in self._events.where(condition, start.user, start.time, until, limit=10):
+                if not self._seen("login", login.user, login.address, start.time):
+                    yield login
+
+    def _new_accounts(self, event: Event, start: Event) -> set[str]:
+        """Accounts that a change names, and that first act after the way in."""
+        if event.kind not in ("privilege", "persistence"):
+            return set()
+        sql = "SELECT min(time) FROM events WHERE user = ? AND kind IN ('login', 'command')"
+        names = {*_NAMES.findall(event.text)} - {*_SUPERUSERS}
+        return {
+            name for name in names if (next(self._events.query(sql, name))[0] or 0) >= event.time
+        }
+
+    def _seen(self, kind: str, user: str, address: str, before: float) -> bool:
+        sql = """SELECT 1 FROM events WHERE user = ? AND kind = ? AND time < ?
+            AND ? IN ('', address) LIMIT 1"""
+        return bool(user) and any(self._events.query(sql, user, kind, before, address))
+
+    def _weigh(self, deeds: list[Event]) -> float:
+        """Each kind of deed counts once, and for more if it is unusual in this log."""
+        worth: dict[str, float] = defaultdict(float)
+        for deed in deeds:
+            if deed.kind in ACTIONS and deed.cue not in self._common:
+                worth[deed.kind] = max(worth[deed.kind], 3 if deed.grave else 2)
+            elif deed.kind in (*ACTIONS, "command", "rare", "worry"):
+                worth[deed.kind] = max(worth[deed.kind], 0.5)
+        return sum(worth.values())
+
+
+def _story(events: list[Event]) -> str:
+    stages = dict.fromkeys(STAGES[event.kind] for event in events if event.kind != "rare")
+    tries = attempts(event for event in events if event.kind == "failure")
+    return ", then ".join(
+        "password guessing" if stage == "failed logins" and tries >= 5 else stage
+        for stage in stages
+    )

@@ -1,0 +1,176 @@
+"""Ways in that deserve a closer look, each weighed by what came before it."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+from colonyforge.library.logs.events import Event, Events, attempts, is_outside, network
+
+DAY = 86_400
+GUESSED = 4.0
+"""The weight of a login that plainly followed guessing."""
+
+_MAX_ENTRIES = 400
+_MAX_NAMES = 5000
+_MANY_TRIES = 8  # more than a person who mistypes
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A login, or the first deed of an address that needed none."""
+
+    event: Event
+    before: list[Event]
+    weight: float
+
+
+def find_entries(events: Events, actions: list[Event]) -> list[Entry]:
+    doers = {name for action in actions for name in (action.user, action.address) if name}
+    candidates = heapq.nlargest(_MAX_ENTRIES, _after_failures(events))
+    candidates += heapq.nlargest(_MAX_ENTRIES, _from_new_places(events, doers))
+    starts = {
+        login
+        for _, address, user, time in candidates
+        for login in events.where(
+            "address = ? AND kind = 'login' AND time = ? AND user = ?", address, time, user, limit=1
+        )
+    }
+    entries = [_weigh_login(events, login) for login in sorted(starts)]
+    first_deeds = {deed.address: deed for deed in reversed(actions) if deed.address}
+    for deed in heapq.nlargest(_MAX_ENTRIES, first_deeds.values(), key=lambda deed: deed.grave):
+        if not events.where(
+            "address = ? AND kind = 'login' AND time <= ?", deed.address, deed.time, limit=1
+        ):
+            before = _earlier(events, deed, "'probe', 'miss', 'exploit', 'failure'")
+            entries.append(Entry(deed, before, 2.0 if len(before) >= 3 else 0))
+    return [entry for entry in entries if entry.weight]
+
+
+Candidate = tuple[float, str, str, float]
+"""A rough weight, and the address, user and time of a login."""
+
+
+def _after_failures(events: Events) -> Iterator[Candidate]:
+    rows = events.query(
+        """SELECT address, kind, user, time FROM events WHERE address != ''
+        AND kind IN ('login', 'failure', 'probe', 'miss', 'exploit')
+        AND address IN (SELECT address FROM events WHERE kind = 'login')
+        ORDER BY address, time, kind = 'login'"""
+    )
+    for address, history in groupby(rows, key=lambda row: row[0]):
+        failed, known, trouble = Counter[str](), set[str](), 0
+        for _, kind, user, time in history:
+            if kind != "login":
+                trouble += 1
+                if kind == "failure" and len(failed) < _MAX_NAMES:
+                    failed[user] += 1
+                continue
+            own = failed.pop(user, 0)
+            if own >= 2 * _MANY_TRIES or (trouble >= 3 and user not in known):
+                yield max(own, trouble / (1 + len(known)) ** 2), address, user, time
+            trouble -= own
+            if len(known) < _MAX_NAMES:
+                known.add(user)
+
+
+def _from_new_places(events: Events, doers: set[str]) -> Iterator[Candidate]:
+    rows = events.query(
+        """SELECT user, address, min(time), count(*) FROM events WHERE kind = 'login'
+        AND user != '' AND address != '' GROUP BY user, address ORDER BY user"""
+    )
+    sql = "SELECT 1 FROM events WHERE user = ? AND kind = 'failure' LIMIT 1 OFFSET 4"
+    for user, places in groupby(rows, key=lambda row: row[0]):
+        guessed = any(events.query(sql, user))
+        for _, address, time, logins in places:
+            if interest := guessed + 2 * (user in doers) + 2 * (address in doers):
+                yield interest + 2 * is_outside(address) + 1 / logins, address, user, time
+
+
+def _earlier(events: Events, event: Event, kinds: str) -> list[Event]:
+    condition = f"address = ? AND kind IN ({kinds}) AND time <= ?"
+    return events.where(condition, event.address, event.time)
+
+
+def _weigh_login(events: Events, login: Event) -> Entry:
+    logins = [earlier for earlier in _earlier(events, login, "'login'") if earlier < login]
+    # A failure is forgiven once the same account has got in from the same address.
+    last_login = {earlier.user: earlier.time for earlier in logins}
+    failures = [
+        failure
+        for failure in _earlier(events, login, "'failure'")
+        if failure.time > last_login.get(failure.user, last_login.get("", 0))
+    ]
+    own = [failure for failure in failures if failure.user in (login.user, "")]
+    if login.user in last_login:
+        return Entry(login, own, 2.5 if attempts(own) >= 2 * _MANY_TRIES else 0)
+    shared = len(last_login) >= 3  # an office or a gateway: its other failures are other people's
+    failures = own if shared else failures
+    probes = [] if shared else _earlier(events, login, "'probe', 'miss', 'exploit'")
+    tries, names = attempts(failures), len({failure.user for failure in failures})
+    probed = len(probes) >= 3
+    slow = tries >= 5 and len({failure.time // 3600 for failure in failures}) >= 4
+    if tries >= _MANY_TRIES or slow or (tries >= 3 and probed) or (tries >= 5 and names >= 4):
+        weight = GUESSED
+    else:
+        weight = 1.0 if tries >= 3 else 0
+    weight += 2 * probed
+    others: list[Event] = []
+    if _is_new_place(events, login):
+        others, worth = _by_others(events, login)
+        weight += (1 if is_outside(login.address) else 0.5) + (worth if weight < GUESSED else 0)
+        others = others if worth >= 2 else []
+    return Entry(login, sorted([*probes, *failures, *others]), weight)
+
+
+def _is_new_place(events: Events, login: Event) -> bool:
+    """Whether the user keeps to a few networks, and this is not one of them."""
+    if not login.user:
+        return is_outside(login.address)
+    logins = events.where(
+        "user = ? AND kind = 'login' AND time < ?", login.user, login.time, limit=300
+    )
+    networks = {network(earlier.address) for earlier in logins}
+    if not logins:
+        return is_outside(login.address)
+    if is_outside(login.address) and not any(is_outside(earlier.address) for earlier in logins):
+        return True
+    return network(login.address) not in networks and len(networks) <= max(2, len(logins) // 4)
+
+
+def _by_others(events: Events, login: Event) -> tuple[list[Event], float]:
+    """What addresses that never got in did to this account, or from next door, and its weight."""
+    never_in = """time BETWEEN ? AND ? AND address != '' AND NOT EXISTS
+        (SELECT 1 FROM events AS other WHERE other.address = events.address AND kind = 'login')"""
+    span = (login.time - 30 * DAY, login.time)
+    hostile = "kind IN ('failure', 'probe', 'miss', 'exploit')"
+    neighbours: list[Event] = []
+    if is_outside(login.address):
+        block = network(login.address)
+        condition = f"address BETWEEN ? AND ? AND {hostile} AND {never_in}"
+        neighbours = events.where(condition, f"{block}.", f"{block};", *span, limit=500)
+        neighbours = [event for event in neighbours if network(event.address) == block]
+    guesses = [event for event in neighbours if event.kind == "failure"]
+    if attempts(event for event in guesses if event.user == login.user) >= 5:
+        aimed = {event.address for event in guesses if event.user == login.user}
+        related = [one for one in neighbours if one.address in aimed or one.kind != "failure"]
+        return related, 3
+    if not login.user:
+        return [], 0
+    condition = f"user = ? AND kind = 'failure' AND {never_in}"
+    guesses = events.where(condition, login.user, *span, limit=500)
+    if attempts(guesses) < 5:
+        return (neighbours, 1) if len(neighbours) >= 5 else ([], 0)
+    # Scanners try every name everywhere. Addresses that want this one account are another matter.
+    aimed_at: list[Event] = []
+    for address in list(dict.fromkeys(guess.address for guess in reversed(guesses)))[:40]:
+        deeds = events.where(
+            f"address = ? AND {hostile} AND time <= ?", address, login.time, limit=200
+        )
+        names = [deed.user for deed in deeds if deed.kind == "failure"]
+        if 3 * names.count(login.user) > len(names):
+            aimed_at += deeds
+    if attempts(event for event in aimed_at if event.kind == "failure") >= 6:
+        return aimed_at, 2.5
+    return guesses, 2 if len({guess.address for guess in guesses}) <= 3 else 1

@@ -1,0 +1,182 @@
+"""One pass over the logs: templates and events go in, findings come out."""
+
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
+
+import polars as pl
+
+from colonyforge.files.parameters import File
+from colonyforge.files.streams import MAX_LINE, text_blocks
+from colonyforge.library.logs import fields, result
+from colonyforge.library.logs.chains import STAGES, Lead, Linker
+from colonyforge.library.logs.clock import Clock
+from colonyforge.library.logs.events import Event, Events
+from colonyforge.library.logs.noise import find_noise
+from colonyforge.library.logs.result import FileRead, Finding, Report, Step, Template
+from colonyforge.library.logs.signals import classify
+from colonyforge.library.logs.templates import ANY, Miner, split_lines
+
+_RARE_LINES = 40  # a pattern is rare up to this many lines,
+_RARE_SHARE = 500  # and up to one line in this many
+_QUOTED = 400
+_BULK = ["failure", "login", "probe", "miss"]
+
+
+class Source:
+    """A file, and how much of it has been read."""
+
+    def __init__(self, file: File) -> None:
+        self.file = file
+        self.name = file.name
+        self.lines = 0
+        self.digest = hashlib.sha256()
+
+    def summary(self) -> FileRead:
+        return FileRead(name=self.name, lines=self.lines, sha256=self.digest.hexdigest())
+
+
+class Survey:
+    def __init__(self, files: list[File]) -> None:
+        self.sources = [Source(file) for file in files]
+        for source in self.sources:
+            if sum(file.name == source.name for file in files) > 1:
+                source.name = source.file.path or source.name
+        self._miner, self._events, self._clock = Miner(), Events(), Clock()
+        self._failed = self._blank = 0
+
+    @property
+    def lines(self) -> int:
+        return sum(source.lines for source in self.sources)
+
+    def read_all(self) -> Iterator[tuple[int, int]]:
+        """Read every file, yielding the megabytes done and in all."""
+        sizes = []
+        for source in self.sources:
+            with source.file.open() as stream:
+                sizes.append(stream.seek(0, os.SEEK_END))
+        for index, source in enumerate(self.sources):
+            if not sizes[index] and any(sizes):  # as a log is just after its rotation
+                continue
+            with source.file.open() as stream:
+                for block in text_blocks(stream, source.name, lenient=True):
+                    self.add(index, block)
+                    yield (sum(sizes[:index]) + stream.tell()) >> 20, sum(sizes) >> 20
+
+    def add(self, index: int, block: str) -> None:
+        """Take in the next whole lines of a source."""
+        source, data = self.sources[index], block.encode()
+        lines = self._miner.add(data).with_columns(line=split_lines(data))
+        lines = lines.with_row_index("number", source.lines + 1)
+        source.lines += len(lines)
+        source.digest.update(data)
+        self._blank += lines["pattern"].null_count()
+        lines = lines.drop_nulls("pattern")
+        text = lines["line"].str
+        self._failed += int(
+            (text.contains("\ufffd", literal=True) | (text.len_chars() >= MAX_LINE)).sum()
+        )
+        events = fields.describe(self._notable(classify(lines)))
+        times = [self._clock.read(stamp) for stamp in events["stamp"]]
+        if self._clock.correction:
+            self._events.add_years(self._clock.correction)
+            self._clock.correction = 0
+            times = [self._clock.read(stamp) for stamp in events["stamp"]]
+        rows = events.with_columns(
+            time=pl.Series(times, dtype=pl.Float64),
+            source=index,
+            line="number",
+            kind=pl.col("kind").str.strip_suffix("!"),
+            grave=pl.col("kind").str.ends_with("!"),
+            text=pl.col("line").str.slice(0, _QUOTED),
+        )
+        self._events.add(rows.select(Event._fields).iter_rows())
+
+    def findings(self) -> list[Finding]:
+        """Gravest first."""
+        self._events.prepare()
+        limit = min(_RARE_LINES, max(1, self.lines // _RARE_SHARE))
+        linker = Linker(self._events, self._patterns_up_to(limit))
+        leads = list(linker.leads())
+        told = {event for lead in leads for event in lead.events}
+        leads += find_noise(self._events, linker.unusual, told)
+        leads.sort(key=lambda lead: -lead.weight)
+        return sorted(map(self._write_up, leads), key=lambda finding: -finding.gravity)
+
+    def report(self, findings: list[Finding]) -> Report:
+        mined = self._miner.templates()
+        counts = dict(mined[: result.MAX_TEMPLATES])
+        if rest := sum(count for _, count in mined[result.MAX_TEMPLATES :]):
+            counts[ANY] = counts.get(ANY, 0) + rest
+        return Report(
+            lines=self.lines,
+            read=self.lines - self._failed - self._blank,
+            failed=self._failed,
+            excluded=self._blank,
+            files=[source.summary() for source in self.sources],
+            templates=[Template(template=text, count=count) for text, count in counts.items()],
+            findings=findings[: result.MAX_FINDINGS],
+            findings_omitted=len(findings[result.MAX_FINDINGS :]),
+        )
+
+    def close(self) -> None:
+        self._events.close()
+
+    def _patterns_up_to(self, lines: int) -> set[int]:
+        return {cluster.id for cluster in self._miner.clusters if cluster.root.count <= lines}
+
+    def _notable(self, lines: pl.DataFrame) -> pl.DataFrame:
+        """The lines worth remembering, with their addresses."""
+        kind, address = pl.col("kind"), pl.col("address")
+        rare = pl.col("pattern").is_in(self._patterns_up_to(_RARE_LINES))
+        events = lines.filter(kind.is_not_null() | rare).with_columns(fields.address())
+        # Everyone meets a missing page. It is probing only where an address meets little else.
+        if missing := set(events.filter(kind == "miss")["address"]) - {""}:
+            ordinary = lines.filter(kind.is_null())["line"].str.extract_all(
+                r"[0-9]+(?:\.[0-9]+){3}"
+            )
+            served = ordinary.explode().rename("address").value_counts(name="served")
+            events = events.join(
+                served.filter(address.is_in(missing)),
+                on="address",
+                how="left",
+                maintain_order="left",
+            )
+            stray = pl.col("served").fill_null(0) > (kind == "miss").sum().over("address")
+        else:
+            stray = pl.lit(value=False)
+        idle = (kind == "miss") & (stray | (address == ""))
+        kept = pl.when(~idle).then(kind).fill_null(pl.when(rare).then(pl.lit("rare")))
+        return events.with_columns(kind=kept, cue=pl.col("cue").fill_null("")).drop_nulls("kind")
+
+    def _write_up(self, lead: Lead) -> Finding:
+        before = [0, *accumulate(source.lines for source in self.sources)]
+        stages = defaultdict(list)
+        for event in lead.events:
+            stages[STAGES[event.kind]].append(event)
+        half = result.LINES_PER_STEP // 2
+        cited = [one for some in stages.values() for one in {*some[:half], *some[-half:]}]
+        # Those of the way in and of later deeds come first, ahead of the names that were tried.
+        cited.sort(key=lambda event: (event.kind != "login", event.kind in _BULK, event))
+        names = [name for event in cited for name in (event.address, event.user, event.host)]
+        return Finding(
+            title=lead.title,
+            severity=lead.severity,
+            entities=list(dict.fromkeys(filter(None, names)))[: result.MAX_ENTITIES],
+            lines=sorted(before[event.source] + event.line for event in cited),
+            timeline=[
+                Step(
+                    stage=stage,
+                    count=len(some),
+                    time=some[0].stamp,
+                    until=some[-1].stamp,
+                    file=self.sources[some[0].source].name,
+                    line=some[0].line,
+                    text=some[0].text,
+                )
+                for stage, some in stages.items()
+            ],
+            pattern=self._miner.clusters[lead.events[-1].pattern].root.template,
+        )
