@@ -20,6 +20,7 @@ Code = Literal[
     "cancelled",
     "waiting",
     "declined",
+    "rejected",
     "evidence_erased",
     "too_large",
     "rate_limited",
@@ -60,6 +61,11 @@ class ColonyError(Exception):
     def from_envelope(envelope: dict[str, Any]) -> "ColonyError | None":
         """The error that another process sent, or None if that is not what this is."""
         match envelope:
+            case {"status": "rejected", "reason": "fact_mismatch" | "intent_mismatch" as reason}:
+                claims = envelope.get("claims")
+                return Rejected(
+                    reason, claims if isinstance(claims, list) else [], envelope.get("evidence_id")
+                )
             case {"status": "waiting", "run_id": str(run_id)}:
                 return Waiting(run_id, str(envelope.get("title", ""))[:500])
             case {"status": "error", "error": {"code": code, **rest}} if code in get_args(Code):
@@ -80,6 +86,20 @@ class Waiting(ColonyError):
 
     def envelope(self) -> dict[str, Any]:
         return {"status": "waiting", "run_id": self.run_id, "title": self.title}
+
+
+class Rejected(ColonyError):
+    """A sandbox did not let an outside model's answer through."""
+
+    def __init__(self, reason: str, claims: list[Any], evidence_id: str | None) -> None:
+        why = (
+            "is not borne out by the evidence" if reason == "fact_mismatch" else "misses the intent"
+        )
+        found = {"reason": reason, "claims": claims, "evidence_id": evidence_id}
+        super().__init__("rejected", f"The answer {why} ({reason}).", **found)
+
+    def envelope(self) -> dict[str, Any]:
+        return {"status": "rejected", **self.details}
 
 
 def nearest(word: str, known: Iterable[str]) -> str:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import re
+import time
 from collections.abc import AsyncGenerator, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -41,19 +43,26 @@ class Pool:
         ] = {}
 
     async def send(
-        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None
+        self,
+        method: str,
+        url: Any,
+        headers: Mapping[str, str],
+        body: bytes | None = None,
+        limit: int = MAX_REPLY_BYTES,
     ) -> Response:
         """`exchange` through the environment's proxy, with any network fault as `Broken`."""
         import aiohttp
 
         try:
-            proxy = proxy_for("/".join(url.split("/", 3)[:3]))
-            return await self.exchange(method, url, headers=headers, data=body, proxy=proxy)
+            proxy = proxy_for("/".join(str(url).split("/", 3)[:3]))
+            return await self.exchange(
+                method, url, limit=limit, headers=headers, data=body, proxy=proxy
+            )
         # The causes are dropped because aiohttp's errors carry the URL and the headers.
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL):
             raise Broken("it cannot be reached", sent=False) from None
-        except TooLong:
-            raise Broken(f"its reply is over {MAX_REPLY_BYTES >> 20} MB", sent=True) from None
+        except TooLong as error:
+            raise Broken(f"its reply is over {limit:,} bytes", sent=True) from error
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             raise Broken(f"the connection broke ({type(error).__name__})", sent=True) from None
 
@@ -129,3 +138,19 @@ def is_loopback(host: str) -> bool:
         return ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """How many seconds a server asks to be left alone, if it says."""
+    from email.utils import mktime_tz, parsedate_tz
+
+    if re.fullmatch(r"\d{1,12}", milliseconds := headers.get("Retry-After-Ms", "").strip()):
+        return int(milliseconds) / 1000
+    text = headers.get("Retry-After", "").strip()
+    if re.fullmatch(r"\d{1,9}(\.\d+)?", text):
+        return float(text)
+    try:
+        date = parsedate_tz(text)
+        return max(0.0, mktime_tz(date) - time.time()) if date else None
+    except (ValueError, OverflowError):
+        return None

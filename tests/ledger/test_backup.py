@@ -51,6 +51,7 @@ def saved(ledger, tmp_path):
 
 def test_a_backup_taken_amid_writing_and_signing_is_one_moment(ledger, tmp_path, background):
     stop, acknowledged = threading.Event(), add(ledger, "first")
+    Keys(ledger).sign()
 
     def work():
         while not stop.wait(0.001):

@@ -87,6 +87,10 @@ class Colony:
     def load(cls, folder: Path, root: Path, models: Models) -> "Colony":
         file = read_colony_file(folder)
         forges = load_folder(folder / "forges", root) if (folder / "forges").is_dir() else []
+        if (adapter := folder / "adapter.yaml").exists():
+            from colonyforge.colonies.adapter import load_adapter
+
+            forges += load_adapter(adapter, root, models.pool)
         return cls(folder.name, forges, models, file, folder)
 
     def override(self, overrides: dict[str, Any]) -> None:

@@ -139,3 +139,20 @@ def _plain_scalar(text: str) -> Any:
     if _FLOAT.fullmatch(text):
         return float(text)
     return _BOOLEANS.get(text.lower(), text)
+
+
+def check_nesting(value: Any, encoded: bytes) -> None:
+    """Refuse a value that is nested past the limit. Most have too few brackets to need a walk."""
+    if encoded.count(b"[") + encoded.count(b"{") <= MAX_NESTING:
+        return
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_NESTING):
+        inner = (part.values() if isinstance(part, dict) else part for part in level)
+        level = [item for items in inner for item in items if isinstance(item, dict | list)]
+        if not level:
+            return
+    raise too_deep()
+
+
+def too_deep() -> ColonyError:
+    return ColonyError("too_large", f"The input is nested more than {MAX_NESTING} levels deep.")

@@ -5,7 +5,7 @@ was asked before. So a resumed run finds each finished step whatever the order, 
 can never be handed the result of a different step.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +21,7 @@ from colonyforge.ledger import Entry, Evidence, Kind, Policy, Record, Taken, enc
 if TYPE_CHECKING:
     from colonyforge.forges.forge import Forge
     from colonyforge.forges.knowledge import Shelf
+    from colonyforge.forges.trail import Trail
     from colonyforge.models.chat import Model
 
 NO_EVIDENCE: Mapping[str, Evidence] = {}
@@ -41,6 +42,8 @@ class Setting:
     refusal_threshold: float = 0.5
     policy: Policy | None = None
     shelf: "Shelf | None" = None
+    inspector: "Callable[[Trail, Any], Awaitable[None]] | None" = None
+    """In a sandbox, judges a result before it is recorded as an answer. Raises `Rejected`."""
 
 
 class Answer(NamedTuple):

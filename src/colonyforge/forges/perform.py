@@ -37,6 +37,8 @@ async def conclude(trail: Trail, value: Any) -> Answer:
     check_constraints(call.forge, result, what)
     for promise in call.promises:
         promise(result, what)
+    if call.setting.inspector:
+        await call.setting.inspector(trail, result)
     if call.run.resumed and not trail.tips:
         await call.begin()
     parents = trail.tips or (await call.begin() if call.first_id else call.parents)

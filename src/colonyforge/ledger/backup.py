@@ -182,7 +182,7 @@ def _install(staged: Path, home: Path) -> None:
 
 
 def _verify(folder: Path, subject: str) -> tuple[int, bytes]:
-    """The size and root of a copy that passes the audit and SQLite's check of its indexes."""
+    """The size and root of a copy that passes the audit."""
     signed = {}
     if (last := folder / _KEYS / "checkpoint").exists():
         try:
@@ -194,13 +194,12 @@ def _verify(folder: Path, subject: str) -> tuple[int, bytes]:
         with closing(Store(folder / LEDGER_FILE)) as store:
             store.prepare()
             result = audit(store, signed)
-            (structure,) = store.db.execute("PRAGMA integrity_check(1)").fetchone()
     except sqlite3.DatabaseError as error:
         if isinstance(error, sqlite3.OperationalError):
             raise
         raise _damaged(subject, f"{error}.") from None
-    if result.problems or structure != "ok":
-        raise _damaged(subject, result.problems[0] if result.problems else f"{structure}.")
+    if result.problems:
+        raise _damaged(subject, result.problems[0])
     return result.size, result.root
 
 

@@ -22,6 +22,8 @@ Kind = Literal[
     "knowledge",  # a version of a knowledge file, or a passage of one
     "input",  # the start of a forge call that takes steps
     "reply",  # a model's reply
+    "exchange",  # a request that an adapter sent, and what came back
+    "check",  # the judgement on a sandboxed answer
     "effect",  # the intent to act, written before a side effect
     "answer",  # what a forge call returned
     "failure",  # why an attempt at a run ended without an answer

@@ -1,13 +1,13 @@
 """Reads a server's error. Providers share no codes, so its words decide what it means."""
 
 import re
-import time
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
 from colonyforge.errors import ColonyError
+from colonyforge.http import retry_after
 from colonyforge.models.checks import refusal
 from colonyforge.models.connection import Connection
 from colonyforge.models.exchange import Busy, unavailable
@@ -94,7 +94,7 @@ def read_rejection(status: int, headers: Mapping[str, str], content: bytes) -> R
             status = 429
         elif status == 200 and "invalid_request" in labels:
             status = 400
-    after = _retry_after(headers)
+    after = retry_after(headers)
     if after is None and (delay := _RETRY_DELAY.search(content)):
         after = float(delay[1])
     return Rejection(status, message, f"{message[:4000]} {labels}".lower(), after)
@@ -164,18 +164,3 @@ def _describe(error: Any) -> str:
     metadata = error.get("metadata")
     upstream = metadata.get("raw", "") if isinstance(metadata, dict) else ""
     return f"{error['message']} {upstream}".strip()
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    from email.utils import mktime_tz, parsedate_tz
-
-    if re.fullmatch(r"\d{1,12}", milliseconds := headers.get("Retry-After-Ms", "").strip()):
-        return int(milliseconds) / 1000
-    text = headers.get("Retry-After", "").strip()
-    if re.fullmatch(r"\d{1,9}(\.\d+)?", text):
-        return float(text)
-    try:
-        date = parsedate_tz(text)
-        return max(0.0, mktime_tz(date) - time.time()) if date else None
-    except (ValueError, OverflowError):
-        return None

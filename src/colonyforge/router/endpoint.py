@@ -12,12 +12,12 @@ import msgspec
 
 from colonyforge.contracts import Contract
 from colonyforge.errors import ColonyError
+from colonyforge.files.structured import check_nesting
 from colonyforge.forges.call import Call
 from colonyforge.forges.context import Context
 from colonyforge.forges.forge import Forge
 from colonyforge.http import Broken, Pool, Response
 from colonyforge.ledger import encode, format_time
-from colonyforge.router.envelope import check_nesting
 
 _ANYTHING = (Contract({"type": "object"}), Contract(True))
 # Our router has checked the request, so these mean that the two sides are set up differently.

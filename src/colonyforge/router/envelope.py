@@ -6,8 +6,6 @@ from typing import Any
 import msgspec
 
 from colonyforge.colonies.colony import Colony
-from colonyforge.errors import ColonyError
-from colonyforge.files.structured import MAX_NESTING
 from colonyforge.forges.forge import Forge
 from colonyforge.forges.run import ORDINARY, Mode, Progress, Usage
 from colonyforge.ledger import Record, format_time, parse_time
@@ -95,20 +93,3 @@ class Outcome(msgspec.Struct, gc=False):
 
     def __repr__(self) -> str:
         return f"Outcome(result={self.result!r}, evidence_id={self.evidence_id!r})"
-
-
-def check_nesting(value: Any, encoded: bytes) -> None:
-    """Refuse a value that is nested past the limit. Most have too few brackets to need a walk."""
-    if encoded.count(b"[") + encoded.count(b"{") <= MAX_NESTING:
-        return
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(MAX_NESTING):
-        inner = (part.values() if isinstance(part, dict) else part for part in level)
-        level = [item for items in inner for item in items if isinstance(item, dict | list)]
-        if not level:
-            return
-    raise too_deep()
-
-
-def too_deep() -> ColonyError:
-    return ColonyError("too_large", f"The input is nested more than {MAX_NESTING} levels deep.")

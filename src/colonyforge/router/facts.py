@@ -4,9 +4,9 @@ from datetime import datetime
 from typing import Any
 
 from colonyforge.errors import ColonyError
+from colonyforge.files.structured import check_nesting
 from colonyforge.forges.durations import LIFE, EvidenceKind
 from colonyforge.ledger import Entry, Ledger, Policy, Record, encode, now
-from colonyforge.router.envelope import check_nesting
 
 
 async def record_fact(

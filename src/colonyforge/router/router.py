@@ -8,6 +8,7 @@ from typing import Any
 
 from colonyforge.colonies.control import Control, frozen_error
 from colonyforge.errors import ColonyError
+from colonyforge.files.structured import check_nesting
 from colonyforge.forges import effects
 from colonyforge.forges.call import Answer, Call, withdrawn
 from colonyforge.forges.context import MAX_DEPTH
@@ -16,7 +17,7 @@ from colonyforge.forges.loading import origin_of
 from colonyforge.forges.run import Description, Progress, Run, Usage, failure_key
 from colonyforge.ledger import Entry, Evidence, Ledger, Taken, now
 from colonyforge.router import access, handover, keys, shipping
-from colonyforge.router.envelope import Outcome, Request, check_nesting
+from colonyforge.router.envelope import Outcome, Request
 from colonyforge.router.placement import Placement
 from colonyforge.router.project import Project
 from colonyforge.router.routes import Intent, Route
@@ -278,6 +279,6 @@ async def _record_failure(call: Call, error: ColonyError) -> None:
     with suppress(ColonyError, Taken):
         parents = await call.begin()
         error.details["run_id"] = call.run.id
-        payload = {"data": error.envelope()["error"], "usage": call.run.usage}
+        payload = {"data": ColonyError.envelope(error)["error"], "usage": call.run.usage}
         lookups = [failure_key(call.run.id)]
         await call.commit(Entry(call.record("failure", parents), payload, lookups))

@@ -101,6 +101,12 @@ def _describe(operation: Operation, schemas: dict[str, Any]) -> dict[str, Any]:
     if operation.path.endswith(("/execute", "/resume")):
         later = _object(status={"enum": ["waiting", "started"]}, run_id=_TEXT)
         described["responses"]["202"] = _content(later, "It waits for a person, or has started.")
+        rejected = _object(
+            status={"const": "rejected"}, reason={"enum": ["fact_mismatch", "intent_mismatch"]}
+        )
+        refusals["422"]["content"]["application/json"]["schema"] = {
+            "anyOf": [_ref("Error"), rejected]
+        }
     if operation.path.endswith("/events"):
         described["responses"]["200"] = {
             "description": "Events.",

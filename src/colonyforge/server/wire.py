@@ -18,7 +18,7 @@ from colonyforge.api import Operation, Session
 from colonyforge.contracts import resolve
 from colonyforge.errors import Code, ColonyError
 from colonyforge.files.parameters import File
-from colonyforge.router.envelope import too_deep
+from colonyforge.files.structured import too_deep
 from colonyforge.runtime import Runtime
 
 MAX_BODY_BYTES = 10 * 2**20
@@ -32,7 +32,7 @@ STATUS: dict[int, tuple[Code, ...]] = {
     409: ("idempotency_conflict", "outcome_unknown", "config_conflict", "cancelled", "declined"),
     410: ("evidence_erased",),
     413: ("too_large",),
-    422: ("evidence_missing", "evidence_stale", "evidence_revoked", "intent_unclear"),
+    422: ("evidence_missing", "evidence_stale", "evidence_revoked", "intent_unclear", "rejected"),
     429: ("rate_limited",),
     502: (
         "invalid_output",
