@@ -20,9 +20,9 @@ from colonyforge.errors import ColonyError
 from colonyforge.files.documents import is_office, office_archive, read_bytes
 from colonyforge.files.text import MAX_FILE_BYTES, decode
 
-_JSON_LINES = (".jsonl", ".ndjson")
+JSON_LINES = (".jsonl", ".ndjson")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls")
-TABLE_SUFFIXES = (".csv", ".tsv", *_JSON_LINES, *_WORKBOOKS)
+TABLE_SUFFIXES = (".csv", ".tsv", *JSON_LINES, *_WORKBOOKS)
 
 _SAMPLE_ROWS = 200
 _DELIMITERS = "\t;,|"  # in order of preference: a comma is the likeliest to be part of a value
@@ -61,7 +61,7 @@ def table_rows(data: bytes, name: str) -> list[Row]:
     if is_office(data) or (data and suffix == ".xlsx"):
         return _workbook_rows(data, name)
     text = decode(data, name)
-    if suffix in _JSON_LINES:
+    if suffix in JSON_LINES:
         return list(_json_rows(text, name))
     layout = detect_layout(text[: 2**20], name)
     lines = _records(text, layout.delimiter, name, strict=True)
@@ -147,8 +147,8 @@ def _header_index(lines: Sequence[_Line]) -> int:
 def _rows(lines: Sequence[_Line], name: str, sheet: str = "") -> list[Row]:
     """The rows below the header, which is the first line."""
     (header_line, header), *body = lines
-    if body and _is_data(header, body[0][1]):
-        raise _fault(name, header_line, "this looks like data. Add a header row above it.")
+    if body:
+        check_header(header, body[0][1], name, header_line)
     used = {index for _, cells in body for index, cell in enumerate(cells) if cell}
     columns: dict[str, int] = {}
     for index, cell in enumerate(header):
@@ -168,6 +168,12 @@ def _rows(lines: Sequence[_Line], name: str, sheet: str = "") -> list[Row]:
     return rows
 
 
+def check_header(header: Sequence[str], first_row: Sequence[str], name: str, line: int) -> None:
+    """Refuse a table whose first row would be taken for the names of its columns."""
+    if _is_data(header, first_row):
+        raise _fault(name, line, "this looks like data. Add a header row above it.")
+
+
 def _is_data(first: Sequence[str], second: Sequence[str]) -> bool:
     """Whether two rows have figures in the same columns and the same form. Years can be names."""
     figures = [pair for pair in zip(first, second, strict=False) if any(map(_has_digit, pair))]
@@ -181,15 +187,23 @@ def _json_rows(text: str, name: str) -> Iterator[Row]:
         if not line.strip() or _FENCE.fullmatch(line):
             continue
         try:
-            values = json.loads(line, object_pairs_hook=_object, parse_constant=lambda _: None)
-            json.dumps(values, ensure_ascii=False, allow_nan=False).encode()
-        except (ValueError, RecursionError) as error:
-            cause = getattr(error, "msg", error)
-            raise _fault(name, number, f"{cause}. Write one JSON object on each line.") from None
-        if not isinstance(values, dict):
-            raise _fault(name, number, "this is not an object. Write one on each line.")
+            values = json_row(line)
+        except ValueError as error:
+            raise _fault(name, number, f"{error}. Write one JSON object on each line.") from None
         named = {column_name(key): value for key, value in values.items()}
         yield Row(number, named if len(named) == len(values) else values)
+
+
+def json_row(line: str) -> dict[str, Any]:
+    """The object on a line. A `ValueError` says why there is none."""
+    try:
+        values = json.loads(line, object_pairs_hook=_object, parse_constant=lambda _: None)
+        json.dumps(values, ensure_ascii=False, allow_nan=False).encode()
+    except (ValueError, RecursionError) as error:
+        raise ValueError(getattr(error, "msg", error)) from None
+    if not isinstance(values, dict):
+        raise ValueError("this is not an object")
+    return values
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -200,9 +214,22 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _workbook_rows(data: bytes, name: str) -> list[Row]:
+    rows: list[Row] = []
+    for title, sheet in read_sheets(data, name).items():
+        every = enumerate((list(map(_trim, cells)) for cells in sheet), 1)
+        lines = [(number, cells[: _extent(cells)]) for number, cells in every if any(cells)]
+        lines = lines[_header_index(lines) :]
+        header = lines[0][1]
+        header += [""] * (max(len(cells) for _, cells in lines) - len(header))
+        rows += _rows(lines, f"{name}, sheet {title}", title)
+    return rows
+
+
+def read_sheets(data: bytes, name: str) -> dict[str, list[list[str]]]:
+    """Every row of each sheet that holds something, as text, by the sheet's title."""
     import openpyxl
 
-    rows: list[Row] = []
+    sheets = {}
     with office_archive(data, name, ".xlsx") as archive, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # styles that it cannot keep
         for part in archive.namelist():
@@ -212,13 +239,10 @@ def _workbook_rows(data: bytes, name: str) -> list[Row]:
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # some writers declare too few rows
-            every = enumerate(([_shown(cell) for cell in row] for row in sheet.rows), 1)
-            lines = [(number, cells[: _extent(cells)]) for number, cells in every if any(cells)]
-            if lines := lines[_header_index(lines) :]:
-                header = lines[0][1]
-                header += [""] * (max(len(cells) for _, cells in lines) - len(header))
-                rows += _rows(lines, f"{name}, sheet {sheet.title}", sheet.title)
-    return rows
+            rows = [[_shown(cell) for cell in row] for row in sheet.rows]
+            if any(_trim(cell) for row in rows for cell in row):
+                sheets[sheet.title] = rows
+    return sheets
 
 
 def _shown(cell: Any) -> str:
@@ -231,7 +255,7 @@ def _shown(cell: Any) -> str:
     if isinstance(value, datetime):
         return value.date().isoformat() if value.time() == time() else value.isoformat(" ")
     if not isinstance(value, int | float):
-        return _trim(str(value))
+        return str(value)
     form = re.sub(r'"[^"]*"|\\.', "", cell.number_format or "").split(";")[0]
     if "%" in form:
         return f"{value * 100:.15g}%"

@@ -1,0 +1,205 @@
+"""Delimited text as windows of rows. Only rows that are out of shape pass through Python."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from colonyforge.files.streams import MAX_LINE
+from colonyforge.files.tables import column_name
+
+BLANK = "blank row"
+_QUOTE, _NEWLINE = b'"\n'
+
+Numbers = NDArray[Any]
+
+
+class Aside(NamedTuple):
+    line: int
+    reason: str
+    row: str
+
+
+@dataclass
+class Window:
+    """Consecutive rows. Every cell is text, or null where it is empty."""
+
+    cells: pl.DataFrame
+    lines: Numbers
+    text: bytes
+    rejected: list[Aside] = field(default_factory=list)
+    reshaped: list[Aside] = field(default_factory=list)
+    objects: dict[int, str] = field(default_factory=dict)
+    """For JSON lines, each row as it was written, by line."""
+
+
+def split(record: str, delimiter: str) -> list[str]:
+    try:
+        return next(csv.reader([record], delimiter=delimiter), [])
+    except csv.Error:  # a carriage return outside quotes
+        return record.split(delimiter)
+
+
+def joined(rows: Iterable[Sequence[str]], delimiter: str = ",") -> str:
+    lines = []
+    writer = csv.writer(text := io.StringIO(), delimiter=delimiter)  # it quotes both CR and LF
+    for row in rows:
+        writer.writerow(row)
+        lines.append(text.getvalue()[:-2] + "\n")
+        text.seek(0)
+        text.truncate()
+    return "".join(lines)
+
+
+def windows(blocks: Iterable[str], names: list[str], delimiter: str, line: int) -> Iterator[Window]:
+    """The rows in `blocks` of whole lines, the first of which is numbered `line`."""
+    rest = ""
+    for block in chain(filter(None, blocks), [""]):
+        text, rest = rest + block, ""
+        data, broken = text.encode(), dict[int, str]()
+        if not _is_regular(data, delimiter):
+            text, rest, broken = _requote(text, delimiter, len(names), final=not block)
+            data = text.encode()
+        if data:
+            window, length = _parse(data, names, delimiter, line)
+            window.rejected = [
+                Aside(one.line, "a quote is never closed", broken[one.line - line])
+                if one.line - line in broken
+                else one
+                for one in window.rejected
+            ]
+            yield window
+            line += length
+
+
+def _find(data: bytes, byte: int) -> Numbers:
+    if byte not in data:
+        return np.empty(0, np.int64)
+    return np.flatnonzero(np.frombuffer(data, np.uint8) == byte)
+
+
+def _is_regular(data: bytes, delimiter: str) -> bool:
+    """Whether quotes only ever enclose whole cells, so that counting them finds the rows."""
+    quotes, raw = _find(data, _QUOTE), np.frombuffer(data, np.uint8)
+    if len(quotes) % 2 or b"\r" in data:
+        return False
+    neighbours = np.concatenate([raw[quotes[::2] - 1], raw[quotes[1::2] + 1]])
+    return bool(np.isin(neighbours, [_QUOTE, _NEWLINE, ord(delimiter)]).all())
+
+
+def _requote(text: str, delimiter: str, width: int, final: bool) -> tuple[str, str, dict[int, str]]:
+    """Regular text with the same line numbers, the unfinished rest, and the unreadable lines.
+
+    A stray quote costs one line, and never swallows the rows below it.
+    """
+    csv.field_size_limit(2**30)
+    lines = [line + "\n" for line in text.split("\n")[:-1]]
+    rows: list[list[str]] = []
+    broken, at = {}, 0
+    while at < len(lines):
+        line = lines[at][:-1]
+        below = (lines[index] for index in range(at, len(lines)))
+        spaced = f'{delimiter} "' in line
+        reader = csv.reader(below, delimiter=delimiter, strict=True, skipinitialspace=spaced)
+        try:
+            rows.append(next(reader))
+            at += reader.line_num
+        except csv.Error:
+            ran_out = at + reader.line_num == len(lines)
+            if ran_out and not final and sum(map(len, lines[at:])) < MAX_LINE:
+                break
+            cells = line.split(delimiter)
+            if line.count('"') % 2 or len(cells) != width:
+                broken[at], cells = line, []
+            rows.append(cells)
+            at += 1
+    return joined(rows, delimiter), "".join(lines[at:]), broken
+
+
+def _parse(data: bytes, names: list[str], delimiter: str, line: int) -> tuple[Window, int]:
+    quotes, breaks, marks = (_find(data, byte) for byte in (_QUOTE, _NEWLINE, ord(delimiter)))
+    last_lines = np.flatnonzero(np.searchsorted(quotes, breaks) % 2 == 0)
+    ends = breaks[last_lines]
+    starts = np.concatenate([[0], ends[:-1] + 1])
+    lines = line + np.concatenate([[0], last_lines[:-1] + 1])
+    quoted = np.diff(np.searchsorted(marks, quotes))[::2]
+    widths = 1 + np.diff(np.searchsorted(marks, ends), prepend=0)
+    widths -= np.bincount(np.searchsorted(ends, quotes[::2]), quoted, len(ends)).astype(int)
+    fitting = (widths == len(names)) & (starts < ends)
+
+    def row(index: Any) -> str:
+        return data[starts[index] : ends[index]].decode()
+
+    window = Window(pl.DataFrame(), lines, data)
+    pieces, copied = [], 0
+    if len(odd := np.flatnonzero(~fitting)):
+        usual = [split(row(index), delimiter) for index in np.flatnonzero(fitting)[:200]]
+        looks = [set(map(_look, column)) for column in zip(*usual, strict=True)]
+    for index in odd:
+        cells = split(text := row(index), delimiter)
+        reason = _noise(cells, names)
+        pieces.append(data[copied : starts[index]])
+        copied = ends[index] + 1
+        counts = f"{len(cells)} cells under a header of {len(names)}"
+        if not reason and _lines_up(cells, len(names), looks):
+            pieces.append(joined([(cells + [""] * len(names))[: len(names)]], delimiter).encode())
+            window.reshaped.append(Aside(int(lines[index]), counts, text))
+            fitting[index] = True
+        else:
+            window.rejected.append(Aside(int(lines[index]), reason or counts, text))
+
+    body = b"".join([*pieces, data[copied:]]) if pieces else data
+    schema = dict.fromkeys(names, pl.String)
+    window.lines = lines[fitting]
+    window.cells = (
+        pl.read_csv(body, has_header=False, separator=delimiter, schema=schema)
+        if body
+        else pl.DataFrame(schema=schema)
+    )
+    _drop_noise(window, names, delimiter)
+    return window, len(breaks)
+
+
+def _drop_noise(window: Window, names: list[str], delimiter: str) -> None:
+    """Set aside the blank rows and repeated headers that are as wide as the table."""
+    first = window.cells.to_series().fill_null("")
+    name = names[0]
+    likely = (first < "!") | first.is_in([name, name.lower(), name.upper(), f"\ufeff{name}"])
+    indexes = likely.arg_true()
+    keep = np.ones(len(first), bool)
+    for index, row in zip(indexes, window.cells[indexes].fill_null("").iter_rows(), strict=True):
+        if reason := _noise(row, names):
+            keep[index] = False
+            window.rejected.append(Aside(int(window.lines[index]), reason, delimiter.join(row)))
+    if not keep.all():
+        window.cells, window.lines = window.cells.filter(keep), window.lines[keep]
+
+
+def _noise(cells: Sequence[str], names: list[str]) -> str:
+    filled = [(cell, name) for cell, name in zip(cells, names, strict=False) if cell.strip()]
+    if not "".join(cells).strip():
+        return BLANK
+    same = (column_name(cell.lstrip("\ufeff")) == column_name(name) for cell, name in filled)
+    return "repeated header" if 2 * len(filled) > len(names) and all(same) else ""
+
+
+def _look(cell: str) -> tuple[bool, ...]:
+    return any(map(str.isdigit, cell)), any(map(str.isalpha, cell)), "@" in cell
+
+
+def _lines_up(cells: list[str], width: int, looks: list[set[tuple[bool, ...]]]) -> bool:
+    """Whether a row differs from the header only in empty cells at its end."""
+    if "".join(cells[width:]).strip() or len(cells) < min(2, width):
+        return False
+    if not looks:
+        return len(cells) > width
+    fits = all(_look(cell) in look for cell, look in zip(cells, looks, strict=False) if cell)
+    # If its last cell would suit the next column too, the gap could be anywhere in the row.
+    after = looks[len(cells) :]
+    return fits and not any(_look(cells[-1]) in look for look in after)

@@ -1,0 +1,134 @@
+"""Columns that settle other columns, as a postcode does its town, and the rows that disagree."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from colonyforge.library.clean.delimited import Numbers
+from colonyforge.library.clean.spelling import is_near
+
+_SUPPORT = 3
+_MAX_WITNESSES = 40
+_MAX_CELLS_CHECKED = 200
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column as indexes into its sorted values. 0 is the empty cell."""
+
+    name: str
+    values: list[str]
+    codes: Numbers
+    counts: Numbers
+
+    @classmethod
+    def of(cls, column: pl.Series) -> "Coded":
+        values = ["", *(value for value in column.drop_nulls().unique().sort() if value)]
+        codes = column.fill_null("").cast(pl.Enum(values)).to_physical().to_numpy().astype(int)
+        return cls(column.name, values, codes, np.bincount(codes, minlength=len(values)))
+
+
+@dataclass(frozen=True)
+class Dependency:
+    """For each value of `witness`: the value it usually goes with, and in how many of its rows."""
+
+    witness: Coded
+    usual: Numbers
+    support: Numbers
+    size: Numbers
+
+    def settles(self) -> Numbers:
+        return (self.support >= _SUPPORT) & (3 * self.support >= 2 * self.size)
+
+
+@dataclass(frozen=True)
+class Dissent:
+    """Rows whose value differs from the one that their other columns point to."""
+
+    given: str
+    case: tuple[str, str, str]
+    established: bool
+    """The value found is the usual one of other rows, so it is not a misspelling."""
+    outvoted: bool
+    """Most of the columns that could speak do, and none for the value found."""
+    proved: bool
+    """The value is wrong even if it is well spelt."""
+
+
+def dissents(target: Coded, columns: Sequence[Coded]) -> Iterator[Dissent]:
+    others = [column for column in columns if column is not target][:_MAX_WITNESSES]
+    found = [one for witness in others if (one := _dependency(witness, target))]
+    votes: dict[int, list[tuple[Dependency, int]]] = defaultdict(list)
+    established: set[int] = set()
+    for one in found:
+        keys, settles = one.witness.codes, one.settles()
+        established.update(one.usual[settles].tolist())
+        for row in np.flatnonzero(settles[keys] & (one.usual[keys] != target.codes)).tolist():
+            votes[row].append((one, int(one.usual[keys[row]])))
+    seen = set()
+    for row, cast in votes.items():
+        first, wanted = max(cast, key=lambda vote: len(vote[0].witness.values))
+        key, own = first.witness.codes[row], int(target.codes[row])
+        if (case := (first.witness.name, key, own)) in seen:
+            continue
+        seen.add(case)
+        groups = [(one, one.witness.codes[row]) for one in found]
+        backed = any(one.usual[at] == own and one.support[at] > 1 for one, at in groups)
+        if backed or any(code != wanted for _, code in cast):
+            continue
+        outvoted = 2 * len(cast) > len(found)
+        # A row that is new to the finest witness may be a new thing, and rightly differ.
+        placed = len(first.witness.values) >= max(len(one.witness.values) for one in found)
+        voters = [one for one, _ in cast]
+        yield Dissent(
+            first.witness.name,
+            (first.witness.values[key], target.values[own], target.values[wanted]),
+            own in established,
+            outvoted,
+            outvoted and placed and _is_proved(target, row, voters, own in established),
+        )
+
+
+def _is_proved(target: Coded, row: int, voters: list[Dependency], established: bool) -> bool:
+    groups = [(one, one.witness.codes[row]) for one in voters]
+    if not target.codes[row]:  # a rare gap, where all like rows have one value
+        unanimous = all(one.support[at] == one.size[at] for one, at in groups)
+        return unanimous and target.counts[0] <= len(target.codes) / 10
+    # A customer may move, so an id and a name are one witness. Two of different grain are two.
+    grains = [int(one.settles().sum()) for one in voters]
+    lone = all(one.size[at] - one.support[at] == 1 and one.size[at] > 4 for one, at in groups)
+    own_grain = int((target.counts >= _SUPPORT).sum())
+    names_it = sum(grain <= 1.05 * own_grain for grain in grains) > 1
+    return established and lone and (names_it or max(grains) > 1.2 * min(grains))
+
+
+def _dependency(witness: Coded, target: Coded) -> Dependency | None:
+    both = (witness.codes > 0) & (target.codes > 0)
+    if len(target.values) < 3 or (witness.counts[1:] >= _SUPPORT).sum() < 3:
+        return None
+    width = len(target.values)
+    pairs, times = np.unique(witness.codes[both] * width + target.codes[both], return_counts=True)
+    order = np.argsort(times, kind="stable")
+    keys, codes, times = pairs[order] // width, pairs[order] % width, times[order]
+    usual, support = np.zeros((2, len(witness.values)), int)
+    usual[keys], support[keys] = codes, times  # the last, and so the commonest, stays
+    size = np.bincount(keys, times, len(witness.values)).astype(int)
+
+    # A row that is alone with its key says nothing, and the first of each group is a given.
+    tests, misses = (size - 1)[size > 0].sum(), (size - support).sum()
+    by_chance = 1 - target.counts[1:].max() / target.counts[1:].sum()
+    if tests < 6 or misses > tests * min(0.25, by_chance / 2):
+        return None
+    wrong = np.flatnonzero(usual[keys] != codes)
+    wrong = wrong[:: len(wrong) // _MAX_CELLS_CHECKED + 1]
+    far = sum(
+        times[at]
+        for at in wrong
+        if not is_near(target.values[codes[at]], target.values[usual[keys[at]]])
+    )
+    if far and misses * far / times[wrong].sum() > tests * min(0.05, by_chance / 5):
+        return None  # a tendency, with real exceptions
+    return Dependency(witness, usual, support, size)

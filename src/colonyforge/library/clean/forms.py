@@ -1,0 +1,125 @@
+"""Rules about how a cell is written: its spaces, missing values, numbers, dates and choices."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from colonyforge.library.clean import dates, numbers
+from colonyforge.library.clean.result import Kind, Rule
+from colonyforge.library.clean.schema import Field
+from colonyforge.library.clean.spelling import folded, is_slip
+
+# Only in columns of numbers and dates: in text, NA is Namibia and None is an answer.
+MISSING = [
+    "#n/a",
+    "(null)",
+    "-",
+    "--",
+    "<na>",
+    "?",
+    "\\n",
+    "n.a.",
+    "n/a",
+    "na",
+    "nan",
+    "none",
+    "null",
+]
+# What a spreadsheet would run. A signed number, a telephone number or a @name does nothing.
+FORMULA = r"^\s*(=\s*[^\s=]|[-+@][^\n]*([A-Za-z][0-9]*\(|\|[^\n]*!))"
+
+_SAMPLE = 2000
+_TRUTHS = {"true": "true yes y t 1 是", "false": "false no n f 0 否"}
+
+
+def learn(column: pl.Series, field: Field | None, delimiter: str) -> list[Rule]:
+    """The rules for a column, in the order in which they apply."""
+    present = column.drop_nulls()
+    trimmed = present.str.strip_chars()
+    values = trimmed.filter((trimmed != "") & ~trimmed.str.to_lowercase().is_in(MISSING))
+    sample = values.gather_every(len(values) // _SAMPLE + 1)
+    odd = values.filter(~values.str.contains(numbers.PLAIN))
+    if len(sample) < len(values) and len(odd) < len(values) / 50:  # too rare for a sample
+        sample = pl.concat([sample, odd.head(len(sample) // 20)])
+    counts = counted(sample)
+
+    def rule(kind: Kind, evidence: str, **settings: Any) -> Rule:
+        return Rule(kind=kind, column=column.name, evidence=evidence, settings=settings)
+
+    rules = [rule("spaces", "spaces around a value are no part of it")]
+    missing = rule("missing", "a marker for a missing value becomes an empty cell", markers=MISSING)
+    kind = field.kind if field else ""
+    if field and field.choices:
+        choices = {choice: choice for choice in field.choices}
+        return [*rules, rule("choice", "the schema lists the values", choices=choices)]
+    if kind == "boolean":
+        choices = {word: truth for truth, words in _TRUTHS.items() for word in words.split()}
+        return [*rules, missing, rule("choice", "the schema wants true or false", choices=choices)]
+    if kind in ("", "date") and (found := dates.learn(counts, bool(kind))):
+        return [*rules, missing, rule("date", f"dates are written {found['format']}", **found)]
+    numeric = kind in ("", "integer", "number")
+    if numeric and (found := numbers.learn(column.name, counts, delimiter, kind)):
+        if not kind:  # a word that keeps standing in for a number is the column's own convention
+            often = max(3, len(sample) / 100)
+            found["words"] = [text for text, n in counts.items() if n >= often and text.isalpha()]
+        return [*rules, missing, rule("number", numbers.describe(found), **found)]
+    return rules
+
+
+def counted(column: pl.Series) -> dict[str, int]:
+    """How often each value occurs, the commonest first."""
+    counts = column.rename("value").value_counts().sort("count", "value", descending=[True, False])
+    return dict(counts.iter_rows())
+
+
+def is_measure(rules: Sequence[Rule]) -> bool:
+    return rules[-1].kind in ("number", "date")
+
+
+def suspects(values: pl.Series, rules: Sequence[Rule]) -> pl.Series:
+    """The values that `tidy` might change or doubt, found natively."""
+    last = rules[-1]
+    if last.kind == "number":
+        points = not last.settings["integer"] and last.settings["decimal"] != ","
+        return values.filter(~values.str.contains(numbers.PLAIN if points else "^-?[0-9]+$"))
+    if last.kind == "spaces":
+        return values.filter(values.str.strip_chars().str.len_bytes() != values.str.len_bytes())
+    return values
+
+
+def tidy(text: str, rules: Sequence[Rule]) -> tuple[str, Rule | None, str]:
+    """The cell's new text, the last rule that changed it, and any reason to doubt it."""
+    applied = None
+    for rule in rules:
+        after = _apply(rule, text) if text else text
+        if after is None:
+            return text, applied, f"not a {rule.kind} that can be read in only one way"
+        if after != text:
+            text, applied = after, rule
+    return text, applied, ""
+
+
+def _apply(rule: Rule, text: str) -> str | None:
+    match rule.kind:
+        case "spaces":
+            return text if "\n" in text.strip() else text.strip()  # indentation has meaning
+        case "missing":
+            return "" if text.lower() in rule.settings["markers"] else text
+        case "number":
+            return numbers.tidy(text, rule.settings)
+        case "date":
+            return dates.tidy(text, rule.settings)
+        case _:
+            return _choose(text, rule.settings["choices"])
+
+
+def _choose(text: str, choices: Mapping[str, str]) -> str:
+    if text in choices:
+        return choices[text]
+    same = {value for word, value in choices.items() if folded(word) == folded(text)}
+    near = same or {value for word, value in choices.items() if is_slip(text.lower(), word.lower())}
+    if len(near) == 1:
+        return near.pop()
+    return "" if re.fullmatch("#?n/a|null|nan", text, re.I) else text

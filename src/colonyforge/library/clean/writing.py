@@ -1,0 +1,124 @@
+"""The cleaned table, and the three lists that are written beside it."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from colonyforge.errors import ColonyError
+from colonyforge.files.tables import JSON_LINES, json_row
+from colonyforge.library.clean.delimited import joined
+from colonyforge.library.clean.forms import FORMULA
+from colonyforge.library.clean.schema import Field
+
+LISTS = {
+    "changes": ["line", "column", "before", "after", "rule"],
+    "rejected": ["line", "reason", "row"],
+    "doubts": ["line", "column", "value", "suggestion", "reason"],
+}
+DELIMITERS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
+_SHEET_ROWS, _SHEET_CHARACTERS = 2**20, 2**15 - 1
+# A workbook keeps 15 digits, and drops zeros at either end.
+_EXACT = re.compile(r"0|-?(?=.{1,15}$)([1-9][0-9]*|(0|[1-9][0-9]*)\.[0-9]*[1-9])")
+
+Write = Callable[[pl.DataFrame, list[str]], None]
+"""Writes rows. If they came from JSON lines, it is also given those lines."""
+
+
+def paths(out: Path) -> dict[str, Path]:
+    if out.suffix.lower() not in (*DELIMITERS, *JSON_LINES, ".xlsx"):
+        message = f"Cannot write a {out.suffix} file. End --out in .csv, .tsv, .jsonl or .xlsx."
+        raise ColonyError("invalid_input", message)
+    return {"table": out} | {part: out.with_name(f"{out.stem}.{part}.csv") for part in LISTS}
+
+
+def inert(text: str) -> str:
+    return f"'{text}" if re.match(FORMULA, text) else text
+
+
+@contextmanager
+def table_writer(
+    path: Path, suffix: str, header: list[str], keys: list[str], fields: Mapping[str, Field]
+) -> Iterator[Write]:
+    """`header` names the columns in the output, and `keys` in the input."""
+    with ExitStack() as stack:
+        file = stack.enter_context(path.open("wb"))
+        if suffix == ".xlsx":
+            yield stack.enter_context(_workbook(file, header))
+        elif suffix in JSON_LINES:
+            yield lambda cells, lines: _write_objects(file, cells, lines, keys, fields)
+        else:
+            mark = DELIMITERS[suffix]
+            file.write(joined([[inert(name) for name in header]], mark).encode())
+            yield lambda cells, _: append(file, cells, mark)
+
+
+def append(file: BinaryIO, rows: pl.DataFrame, delimiter: str = ",") -> None:
+    file.flush()
+    rows.write_csv(file, include_header=False, separator=delimiter)
+
+
+def _write_objects(
+    file: BinaryIO,
+    cells: pl.DataFrame,
+    lines: list[str],
+    keys: list[str],
+    fields: Mapping[str, Field],
+) -> None:
+    columns = [(name, key, fields.get(name)) for name, key in zip(cells.columns, keys, strict=True)]
+    for index, row in enumerate(cells.iter_rows()):
+        source = json_row(lines[index]) if lines else {}
+        written: dict[str, Any] = {}
+        for (name, key, field), text in zip(columns, row, strict=True):
+            if lines and key not in source and not text:
+                continue
+            value, old = text or None, source.get(key)
+            if text and field:
+                value = field.value(text)
+            elif old == "" and not text:
+                value = ""
+            elif text and old is not None and not isinstance(old, str):
+                with suppress(ValueError):
+                    value = json.loads(text)
+            written[field.name if field else key if lines else name] = value
+        same = lines and written == source
+        line = lines[index] if same else json.dumps(written, ensure_ascii=False)
+        file.write(f"{line}\n".encode())
+
+
+@contextmanager
+def _workbook(file: BinaryIO, header: list[str]) -> Iterator[Write]:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    book = Workbook(write_only=True)
+    sheet, room = book.create_sheet("clean"), _SHEET_ROWS - 1
+
+    def cell(text: str | None) -> Any:
+        if not text or _EXACT.fullmatch(text):
+            return json.loads(text) if text else None
+        if len(text) > _SHEET_CHARACTERS or ILLEGAL_CHARACTERS_RE.search(text):
+            message = f"A workbook cannot hold the cell {text[:40]!r}. End --out in .csv."
+            raise ColonyError("invalid_input", message)
+        written = WriteOnlyCell(sheet, text)
+        written.data_type = "s"  # never a formula or an error value
+        return written
+
+    def write(cells: pl.DataFrame, _: list[str]) -> None:
+        nonlocal room
+        if (room := room - len(cells)) < 0:
+            message = f"A sheet holds {_SHEET_ROWS:,} rows at most. End --out in .csv."
+            raise ColonyError("too_large", message)
+        for row in cells.iter_rows():
+            sheet.append([cell(text) for text in row])
+
+    try:
+        sheet.append([cell(name) for name in header])
+        yield write
+    finally:
+        book.save(file)  # this also removes openpyxl's own temporary file
