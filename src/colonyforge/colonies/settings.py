@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, field_validator
 
 from colonyforge.contracts import Contract
 from colonyforge.errors import ColonyError, nearest
@@ -57,24 +57,57 @@ class AccessPolicy(BaseModel, extra="forbid", frozen=True):
         return Policy(tuple(self.readers), tuple(self.roles))
 
 
+class Canary(BaseModel, extra="forbid", frozen=True):
+    """A fixed input for one of the colony's own intents."""
+
+    intent: str
+    input: dict[str, Any] = {}
+    evidence: dict[str, str] = {}
+
+
+class Drift(BaseModel, extra="forbid", frozen=True):
+    """How a colony's outputs are watched.
+
+    A change over HTTP can set these, so none may name an address, a file or a model to fetch.
+    """
+
+    action: Literal["freeze", "alert", "ignore"] = "freeze"
+    sample_rate: float = Field(default=0.01, ge=1e-6, le=1)
+    window: Duration = "7d"
+    threshold: float = Field(default=0.15, gt=0, lt=1)
+    check_every: Duration = "1h"
+    canaries: list[Canary] = Field(default=[], max_length=20)
+    canaries_every: Duration = "1d"
+    canary_tokens: int = Field(default=50_000, ge=0, le=10_000_000)
+
+    @field_validator("window", "check_every", "canaries_every")
+    @classmethod
+    def _not_instant(cls, duration: str | float) -> str | float:
+        if seconds(duration) < 1:
+            raise ValueError("it must be at least 1s")
+        return duration
+
+
 class ColonyFile(BaseModel, extra="forbid", frozen=True):
     description: str = ""
     model: str | None = None
     culture: Culture = Culture()
     limits: Limits = Limits()
+    drift: Drift = Drift()
     access_policy: AccessPolicy | None = None
     retention: Duration | None = None
 
 
 _SECTIONS = ("culture", "limits", "drift")
-_FIXED_AT_START = ("limits.cpus", "limits.memory", "limits.gpus")
+# Resources are fixed at the start. Canaries are content, and a change can never be erased.
+_FILE_ONLY = ("limits.cpus", "limits.memory", "limits.gpus", "drift.canaries")
 
 
 def parameter_name(name: str) -> str:
     """The dotted name of a parameter that a change can set, given that or its last part."""
     defaults = ColonyFile().model_dump()
     dotted = [f"{part}.{key}" for part in _SECTIONS for key in defaults.get(part, ())]
-    known = {each: each for each in ("model", *dotted) if each not in _FIXED_AT_START}
+    known = {each: each for each in ("model", *dotted) if each not in _FILE_ONLY}
     known |= {each.rpartition(".")[2]: each for each in reversed(known)}
     if name not in known:
         hint = nearest(name[:100], known)
