@@ -26,7 +26,7 @@ from colonyforge.ledger.records import (
     now,
 )
 from colonyforge.ledger.store import Row, Store, unavailable
-from colonyforge.ledger.writer import Transaction, Writer
+from colonyforge.ledger.writer import Pace, Transaction, Writer
 
 T = TypeVar("T")
 
@@ -92,6 +92,10 @@ class Ledger:
     def transact(self, change: Callable[[Transaction], T]) -> "asyncio.Future[T]":
         """Run `change` in a transaction of its own."""
         return self._writer.submit(change)
+
+    @property
+    def pace(self) -> Pace:
+        return self._writer.pace
 
     @property
     def store(self) -> Store:

@@ -4,10 +4,11 @@ import asyncio
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakSet
 
 from colonyforge.errors import ColonyError
@@ -32,6 +33,18 @@ _Job = tuple[Append | Change, asyncio.Future[Any]]
 
 class Taken(Exception):
     """Another record holds the claim."""
+
+
+class Pace(NamedTuple):
+    """How well the writer keeps up."""
+
+    waiting: int
+    """Writes that are queued or being committed."""
+    lag: float
+    """The seconds that the commit under way has taken so far."""
+    commits: int
+    seconds: float
+    """The time that all commits took."""
 
 
 class Transaction:
@@ -120,10 +133,18 @@ class Writer:
         self._frontier: Frontier | None = None
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._closed = False
+        self._in_hand, self._began = 0, 0.0
+        self._commits, self._seconds = 0, 0.0
         self._gate = threading.Lock()  # a job that slipped in after the stop would wait for ever
         self._thread = threading.Thread(target=self._serve, name="ledger", daemon=True)
         self._thread.start()
         _writers.add(self)
+
+    @property
+    def pace(self) -> Pace:
+        in_hand = self._in_hand
+        lag = time.monotonic() - self._began if in_hand else 0.0
+        return Pace(self._jobs.qsize() + in_hand, lag, self._commits, self._seconds)
 
     def submit(self, work: Append | Change) -> asyncio.Future[Any]:
         future = asyncio.get_running_loop().create_future()
@@ -149,6 +170,8 @@ class Writer:
         while True:
             taken = [jobs.get()]
             taken += [jobs.get() for _ in range(min(jobs.qsize(), _MAX_BATCH))]
+            self._began = time.monotonic()
+            self._in_hand = len(taken)
             appends: list[Any] = [job for job in taken if job and type(job[0]) is tuple]
             if appends:
                 self._append(appends)
@@ -158,6 +181,9 @@ class Writer:
                         _deliver([future], [self._commit(work)])
                 if None in taken:
                     return
+            self._in_hand = 0
+            self._commits += 1
+            self._seconds += time.monotonic() - self._began
 
     def _append(self, jobs: list[tuple[Append, asyncio.Future[Any]]]) -> None:
         batch, futures = zip(*jobs, strict=True)

@@ -16,7 +16,9 @@ from colonyforge.errors import ColonyError
 from colonyforge.router import apart
 from colonyforge.router.shipping import Shipment
 from colonyforge.runtime import Runtime
+from colonyforge.server.metrics import CONTENT_TYPE, Metrics
 from colonyforge.server.openapi import document
+from colonyforge.server.tracing import trace_requests
 from colonyforge.server.wire import STATUS_OF, Handler, authenticate, bearer
 
 
@@ -27,13 +29,15 @@ class App:
         self.busy = 0
         self.stopping = False
         self._runtime = runtime
-        self._execute = Handler(runtime, calls.execute)
+        self.metrics = Metrics(runtime)
+        self._execute = trace_requests(runtime, Handler(runtime, calls.execute))
         routes: list[BaseRoute] = [
             *(
                 Route(each.path, Handler(runtime, each), methods=[each.method])
                 for each in OPERATIONS
             ),
             Route("/healthz", self._health),
+            Route("/metrics", self._metrics),
             Route("/openapi.json", self._openapi),
             Route("/v1/colonies/{name}/openapi.json", self._openapi),
             WebSocketRoute(apart.PATH, self._take_calls),
@@ -48,7 +52,8 @@ class App:
             return
         self.busy += 1
         try:
-            await self._execute(scope, receive, send)  # the busy path skips the framework
+            # The busy path skips the framework.
+            await self._execute(scope, receive, self.metrics.watching(send))
         finally:
             self.busy -= 1
 
@@ -57,6 +62,10 @@ class App:
             raise ColonyError("colony_unavailable", "The server is stopping.")
         self._runtime.ledger.store.size()
         return JSONResponse({"status": "ok"})
+
+    async def _metrics(self, request: Request) -> Response:
+        authenticate(self._runtime, dict(request.scope["headers"]))
+        return Response(await self.metrics.scrape(), media_type=CONTENT_TYPE)
 
     async def _openapi(self, request: Request) -> Response:
         """Contracts describe a business, so without a token only the envelope is shown."""
