@@ -7,7 +7,7 @@ source itself and not against an earlier paraphrase.
 import asyncio
 from dataclasses import dataclass
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 from colonyforge.errors import ColonyError
 from colonyforge.forges.context import Context
@@ -36,11 +36,16 @@ Notes = list[Statement]
 
 
 class Written(BaseModel):
+    # Closed and bounded, because a weak model held to an open schema never stops adding to it.
+    model_config = ConfigDict(extra="forbid")
+
     text: str
-    sources: list[int]
+    sources: list[int] = Field(max_length=20)
 
 
 class Draft(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
     sentences: list[Written]
 
 
