@@ -84,7 +84,9 @@ def detect_layout(sample: str, name: str = "The table") -> Layout:
         splits = len(header) > 1 and (start == 0 or 2 * sum(n > 1 for n in widths) > len(lines) / 2)
         fit = sum((width > 1) + (width == len(header)) for width in widths) if splits else 0
         layout = Layout(delimiter, number, tuple(header))
-        candidates.append(((fit, len(header) if splits else -start), layout))
+        # A wrong delimiter breaks quoted cells into more rows, and so could fit more of them.
+        exact = splits and start == 0 and len(widths) > 2 and set(widths[:-1]) == {len(header)}
+        candidates.append(((exact, fit, len(header) if splits else -start), layout))
     return max(candidates, key=lambda candidate: candidate[0])[1]
 
 

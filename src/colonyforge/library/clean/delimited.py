@@ -169,9 +169,8 @@ def _parse(data: bytes, names: list[str], delimiter: str, line: int) -> tuple[Wi
 def _drop_noise(window: Window, names: list[str], delimiter: str) -> None:
     """Set aside the blank rows and repeated headers that are as wide as the table."""
     first = window.cells.to_series().fill_null("")
-    name = names[0]
-    likely = (first < "!") | first.is_in([name, name.lower(), name.upper(), f"\ufeff{name}"])
-    indexes = likely.arg_true()
+    name = pl.escape_regex(column_name(names[0])).replace("_", r"[\s_-]+")
+    indexes = first.str.contains(rf"(?i)^[\s\ufeff]*({name})?\s*$").arg_true()
     keep = np.ones(len(first), bool)
     for index, row in zip(indexes, window.cells[indexes].fill_null("").iter_rows(), strict=True):
         if reason := _noise(row, names):
