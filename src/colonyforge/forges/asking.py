@@ -42,7 +42,7 @@ async def ask(
         copy_of, fresh_until = earlier.record.copy_of or earlier.id, earlier.payload["fresh_until"]
     else:
         if meter:
-            meter.check_tokens()
+            meter.check_before_paying()
         try:
             reply = await model.ask(question, call.deadline)
         except ColonyError as error:  # failed attempts are paid for too

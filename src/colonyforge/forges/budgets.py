@@ -1,6 +1,7 @@
 """Limits on what following a blueprint may spend. The ledger carries the count across a resume."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
@@ -76,7 +77,8 @@ class Meter:
         if not self._budget.steps and turns >= TURNS_PER_TASK:
             raise self._spent("steps", f"{TURNS_PER_TASK} steps for one task")
 
-    def check_tokens(self) -> None:
+    def check_before_paying(self) -> None:
+        self._time_left()
         if self._budget.tokens:
             self._read_ledger()
             if self._tokens >= self._budget.tokens:
@@ -85,16 +87,20 @@ class Meter:
     async def in_time(self, work: Coroutine[Any, Any, T]) -> T:
         if self._budget.time is None:
             return await work
-        allowed, task = seconds(self._budget.time), asyncio.create_task(work)
+        task = asyncio.create_task(work)
         try:
-            while (left := allowed - self.seconds) > 0:
-                await asyncio.wait([task], timeout=max(left, _SHORTEST_WATCH))
-                if task.done():
-                    return task.result()
-            raise self._spent("time", f"{allowed:g} s")
+            while not task.done():
+                await asyncio.wait([task], timeout=max(self._time_left(), _SHORTEST_WATCH))
+            return task.result()
         finally:
             task.cancel()
             await asyncio.gather(task, return_exceptions=True)
+
+    def _time_left(self) -> float:
+        allowed = math.inf if self._budget.time is None else seconds(self._budget.time)
+        if (left := allowed - self.seconds) <= 0:
+            raise self._spent("time", f"{allowed:g} s")
+        return left
 
     def _read_ledger(self) -> None:
         run, below = self._call.run, f"{self._call.path}/"

@@ -1,6 +1,5 @@
 """One task's exchange with the model: tool calls until it answers, compacted to fit the context."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -24,6 +23,11 @@ from colonyforge.models.tokens import estimate_tokens
 Manner = Literal["plain", "native", "json"]
 
 _LEAST_ROOM = 64
+_GO_ON = (
+    'Now reply {"answer": ...} with a sentence that states what the tool gave, '
+    "unless the task needs another tool first."
+)
+_WRAP_UP = "No more tools can be used. Answer from what they gave."
 _COMPACT = (
     "Rewrite the material above as notes of at most {words} words. Keep every name, number and "
     "identifier that the task needs, and say which tools were called and what came of each. "
@@ -73,7 +77,7 @@ class Conversation:
             try:
                 reply = await self._ask_to_fit(goal, output, manner)
             except ColonyError as error:
-                if manner != "native" or not _rejects_tools(error):
+                if manner != "native" or not error.details.get("tools_rejected"):
                     raise
                 manner = "json"
                 continue
@@ -91,6 +95,13 @@ class Conversation:
                 break
             self._turns.append(turn)
         return (await self._ask_to_fit(goal, output, "plain")).value
+
+    def handed_on(self, answer: Any) -> Any:
+        """What later tasks are told. A small model retells a tool's result wrongly too often."""
+        if not self._model.embedded:
+            return answer
+        reports = {f"{use.call.name} gave: {use.report}": 0 for turn in self._turns for use in turn}
+        return "\n".join([as_text(answer), *reports])
 
     async def _use(self, call: ToolCall) -> _Use:
         outcome = await self.work.toolbox.use(self.trail, call.name, call.arguments, self._label)
@@ -126,12 +137,17 @@ class Conversation:
             messages = self._opening(*opening)
             for use in (use for turn in self._turns for use in turn):
                 said = as_text({"tool": use.call.name, "arguments": use.call.arguments})
-                heard = f"{use.call.name} gave: {use.report}\nAnswer, or use another tool."
+                heard = _joined(f"{use.call.name} gave: {use.report}", _GO_ON)
                 messages += [_message("assistant", said), _message("user", heard)]
-            return self._with_culture(
-                messages, tool_prompts.choice(tools, output, grammar=embedded)
+            # Given the choice, a small model makes up what it was told to look up.
+            first = embedded and not self._turns
+            must_use = work.toolbox.readers_named(goal or work.prompt) if first else []
+            choice = tool_prompts.choice(
+                must_use or tools, output, grammar=embedded, may_answer=not must_use
             )
-        messages = self._opening(work.prompt, self._material(self._turns), goal)
+            return self._with_culture(messages, choice)
+        calls = self._material(self._turns)
+        messages = self._opening(work.prompt, calls, goal, _WRAP_UP if self._turns else "")
         return self._with_culture(messages, output)
 
     async def _compact(self, goal: str, allowed: int, room: int) -> None:
@@ -215,11 +231,6 @@ def _native(turn: list[_Use]) -> list[dict[str, Any]]:
     ]
     results = [_message("tool", use.report) | {"tool_call_id": use.call.id} for use in turn]
     return [{"role": "assistant", "content": None, "tool_calls": calls}, *results]
-
-
-def _rejects_tools(error: ColonyError) -> bool:
-    refused = error.details.get("status") in (400, 404, 422, 500, 501)
-    return refused and bool(re.search(r"\btool|\bfunction", error.message, re.IGNORECASE))
 
 
 def _size(question: Question) -> int:

@@ -75,16 +75,16 @@ async def _work(work: Work, trail: Trail, blueprint: Blueprint, values: Mapping[
         plan = await write_plan(Conversation(work, trail, "plan"))
     if plan:
         plan = plan.with_one_end() if shape else plan
-        results = await _run_tasks(work, trail, plan, shape)
+        results, told = await _run_tasks(work, trail, plan, shape)
         last = {task.name: results[task.name] for task in plan.last}
     else:
-        last = results = {"answer": await Conversation(work, trail, "answer").answer("", shape)}
+        talk = Conversation(work, trail, "answer")
+        last = results = {"answer": await talk.answer("", shape)}
+        told = {"answer": talk.handed_on(results["answer"])}
 
     if isinstance(result, Template):
         goal = result.render({**values, RESULTS: results})
-        talk = Conversation(
-            work, trail, "result", "" if RESULTS in result.names else _list(results)
-        )
+        talk = Conversation(work, trail, "result", "" if RESULTS in result.names else _list(told))
         value = await talk.answer(goal, output, use_tools=False)
     elif result:
         value = await _handle(result, trail, results)
@@ -93,7 +93,7 @@ async def _work(work: Work, trail: Trail, blueprint: Blueprint, values: Mapping[
         value = output.dump(value, "What the result handler returned")
     else:
         value = next(iter(last.values())) if len(last) == 1 else _list(last, "{}:")
-    return await _conclude(work, trail, blueprint, value, results) if output else value
+    return await _conclude(work, trail, blueprint, value, told) if output else value
 
 
 async def _conclude(
@@ -120,17 +120,18 @@ async def _conclude(
 
 async def _run_tasks(
     work: Work, trail: Trail, plan: Plan, shape: Contract | None
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """Each task starts once those that it depends on are done, and descends only from them.
 
     After a failure, those under way finish and no more start. While one waits for a person, the
-    others go on.
+    others go on. Returns the results, and what the model is told of them, in the plan's order.
     """
     call, total, last = trail.call, len(plan.tasks), plan.last
     drawn = [{"name": t.name, "goal": t.goal, "depends_on": t.depends_on} for t in plan.tasks]
     await note(trail, call.locate("plan", drawn), {"tasks": drawn}, "plan")
     origin = await trail.parents()
     results: dict[str, Any] = {}
+    told: dict[str, Any] = {}
     branches: dict[str, Trail] = {}
     ended = {task.name: asyncio.Event() for task in plan.tasks}
     failures: list[Exception] = []
@@ -144,11 +145,12 @@ async def _run_tasks(
                 return
             tips = [tip for name in task.depends_on for tip in branches[name].tips]
             branch = branches[task.name] = Trail(call, tips or origin)
-            earlier = _list({name: results[name] for name in task.depends_on})
+            earlier = _list({name: told[name] for name in task.depends_on})
             goal = f"Your task now, and nothing else ({task.name}): {task.goal}"
             goal = f"The overall goal: {plan.goal}\n{goal}" if plan.goal else goal
             talk = Conversation(work, branch, task.name, earlier)
             results[task.name] = await talk.answer(goal, shape if task is last[-1] else None)
+            told[task.name] = talk.handed_on(results[task.name])
             call.run.report("Tasks", len(results), total)
         except Waiting as pause:
             pauses.append(pause)
@@ -168,7 +170,7 @@ async def _run_tasks(
         trail.merge(branches.values(), origin)
         raise (failures or pauses)[0]
     trail.merge([branches[task.name] for task in last], origin)
-    return {task.name: results[task.name] for task in plan.tasks}
+    return {name: results[name] for name in ended}, {name: told[name] for name in ended}
 
 
 def _filled_in(plan: Plan, goals: Mapping[str, Template], values: Mapping[str, Any]) -> Plan:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import Any, NamedTuple
 
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.files.structured import Location
@@ -51,6 +51,13 @@ class Plan:
         return replace(self, tasks=tuple(joined if task is end else task for task in self.tasks))
 
 
+class _Need(NamedTuple):
+    """A dependency as it is written, and the task inside which it is looked for first."""
+
+    name: str
+    scope: str = ""
+
+
 def read_plan(value: Any, *, written: bool = False) -> Plan:
     """A list of tasks or an AIForge plan object. A fault's place is in the error's `at`.
 
@@ -66,15 +73,16 @@ def read_plan(value: Any, *, written: bool = False) -> Plan:
         raise _fault("a plan is a list of tasks, each with a name and a goal.", at)
     limit = MAX_WRITTEN_TASKS if written else MAX_TASKS
     tasks: dict[str, Task] = {}
-    for task in _flatten(value, at, (), (), written):
+    needs: dict[str, list[_Need]] = {}
+    for task, its_needs in _flatten(value, at, (), [], written):
         if task.name in tasks:
             raise _fault(f"two tasks are named '{task.name}'. Rename one.", task.at["name"])
         if len(tasks) == limit:
             raise _fault(f"a plan may have at most {limit} tasks.", task.at["name"])
-        tasks[task.name] = task
+        tasks[task.name], needs[task.name] = task, its_needs
     linked = [
-        replace(task, depends_on=tuple({_find(n, task, tasks): None for n in task.depends_on}))
-        for task in tasks.values()
+        replace(task, depends_on=tuple({_find(n, task, tasks): None for n in needs[name]}))
+        for name, task in tasks.items()
     ]
     try:
         TopologicalSorter({task.name: task.depends_on for task in linked}).prepare()
@@ -86,30 +94,34 @@ def read_plan(value: Any, *, written: bool = False) -> Plan:
 
 
 def _flatten(
-    items: Sequence[Any], at: Location, within: tuple[str, ...], after: Sequence[str], written: bool
-) -> Iterator[Task]:
+    items: Sequence[Any], at: Location, within: tuple[str, ...], after: list[_Need], written: bool
+) -> Iterator[tuple[Task, list[_Need]]]:
     """A task's parts are named `task/part`. They wait for what it waits for, and it for them."""
     if len(within) >= _MAX_LEVELS:
         raise _fault(f"tasks may be nested at most {_MAX_LEVELS} deep.", at)
-    previous: list[str] = []
+    scope = "/".join(within)
+    previous: list[_Need] = []
     for index, item in enumerate(items):
         fields, places = _fields(item, (*at, index), written)
         names = (*within, str(fields.get("name", f"task {index + 1}")).strip())
         goal, parts = fields.get("goal"), fields.get("parts") or []
-        # Bare sentences read as steps in order.
-        needs = previous if isinstance(item, str) else fields.get("depends_on") or []
-        needs = [*after, *map(str, needs if isinstance(needs, list | tuple) else [needs])]
+        named = fields.get("depends_on") or []
+        named = named if isinstance(named, list | tuple) else [named]
+        needs = [*after, *(_Need(str(name).strip(), scope) for name in named)]
+        if isinstance(item, str):  # bare sentences read as steps in order
+            needs += previous
         if not 0 < len(names[-1]) <= _MAX_NAME:
             raise _fault(f"a task's name has 1 to {_MAX_NAME} characters.", places["name"])
         if not (isinstance(goal, str) and goal.strip()):
             raise _fault(f"the task '{names[-1]}' needs a goal, as text.", places["goal"])
         if not isinstance(parts, list | tuple):
             raise _fault(f"the parts of '{names[-1]}' must be a list of tasks.", places["parts"])
-        for part in _flatten(parts, places["parts"], names, tuple(needs), written) if parts else ():
-            needs.append(part.name)
+        for part in _flatten(parts, places["parts"], names, list(needs), written) if parts else ():
+            needs.append(_Need(part[0].name))
             yield part
-        previous = ["/".join(names)]
-        yield Task(previous[0], goal, tuple(needs), places)
+        task = Task("/".join(names), goal, (), places)
+        previous = [_Need(task.name)]
+        yield task, needs
 
 
 def _fields(item: Any, at: Location, written: bool) -> tuple[dict[str, Any], dict[str, Location]]:
@@ -129,12 +141,13 @@ def _fields(item: Any, at: Location, written: bool) -> tuple[dict[str, Any], dic
     return fields, places
 
 
-def _find(name: str, task: Task, tasks: Mapping[str, Task]) -> str:
+def _find(need: _Need, task: Task, tasks: Mapping[str, Task]) -> str:
     """A name means the nearest task: a sibling, one further out, or the only part so named."""
-    name, scope = name.strip(), task.name
-    while scope := scope.rpartition("/")[0]:
+    name, scope = need
+    while scope:
         if (near := f"{scope}/{name}") in tasks and near != task.name:
             return near
+        scope = scope.rpartition("/")[0]
     if name in tasks:
         return name
     if len(parts := [other for other in tasks if other.endswith(f"/{name}")]) == 1:

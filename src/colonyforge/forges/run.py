@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
+from colonyforge.errors import ColonyError
 from colonyforge.ledger import Evidence, Kind, Ledger, new_id, now
 from colonyforge.ledger.recall import successor_key
 
@@ -173,7 +175,11 @@ class Run:
         if not (self._lock and self.task):
             return
         source = f"run:{self.id}"
-        if (mark := self.ledger.store.marks([source]).get(source)) and mark.time >= self.began:
+        mark = None
+        with suppress(ColonyError):  # an outage is for the next commit to meet
+            self.ledger.locks.renew()
+            mark = self.ledger.store.marks([source]).get(source)
+        if mark and mark.time >= self.began:
             self.task.get_loop().call_soon_threadsafe(self._stop)
         else:
             self._watch_later()

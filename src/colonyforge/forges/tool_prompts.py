@@ -24,7 +24,9 @@ def menu(tools: Sequence[ToolSpec], output: Contract | None) -> str:
     return "\n".join(lines)
 
 
-def choice(tools: Sequence[ToolSpec], output: Contract | None, *, grammar: bool) -> Contract:
+def choice(
+    tools: Sequence[ToolSpec], output: Contract | None, *, grammar: bool, may_answer: bool
+) -> Contract:
     """One tool call, or the answer.
 
     Only a `grammar` spells out the arguments. Otherwise they are checked afterwards, against the
@@ -35,7 +37,8 @@ def choice(tools: Sequence[ToolSpec], output: Contract | None, *, grammar: bool)
         pointer = f"#/anyOf/{index}/properties/arguments"
         arguments = moved(tool.contract.schema, pointer) if grammar else {"type": "object"}
         options.append(closed_object({"tool": {"const": tool.name}, "arguments": arguments}))
-    answer = output.schema if output else {"type": "string", "minLength": 1}
-    pointer = f"#/anyOf/{len(tools)}/properties/answer"
-    options.append(closed_object({"answer": moved(answer, pointer)}))
+    if may_answer:
+        answer = output.schema if output else {"type": "string", "minLength": 1}
+        pointer = f"#/anyOf/{len(tools)}/properties/answer"
+        options.append(closed_object({"answer": moved(answer, pointer)}))
     return Contract.of({"type": "object", "anyOf": options})

@@ -77,6 +77,12 @@ class Toolbox:
         self._acted: dict[bytes, tuple[Outcome, list[str]]] = {}
         self._stopped: dict[bytes, ColonyError] = {}
 
+    def readers_named(self, text: str) -> list[ToolSpec]:
+        """The tools without side effects that `text` mentions."""
+        words = set(re.findall(r"[A-Za-z0-9_-]+", text))
+        named = [spec for spec in self.specs if spec.name in words]
+        return [spec for spec in named if not oversight.may_act(self._tools[spec.name][1])]
+
     async def use(self, trail: Trail, name: str, arguments: Any, label: str) -> Outcome:
         """Call a tool. What the model could put right comes back as the outcome's `error`."""
         target, called = self._tools[name]
