@@ -10,6 +10,7 @@ from colonyforge.library.logs.events import ACTIONS, Event, Events, attempts
 from colonyforge.library.logs.result import Severity
 
 _MAX_ACTIONS = 10_000
+_MAX_TRAIL = 500
 _SESSION = 3600
 _SUPERUSERS = ("", "root", "SYSTEM")
 _NAMES = re.compile(r"[\w$-]+(?:[.@][\w$-]+)*")
@@ -69,7 +70,10 @@ class Linker:
             self._since.setdefault(
                 (event.cue, event.user or event.address or event.host), event.time
             )
-            for name in {event.user, event.address, event.host, *_NAMES.findall(event.text)} - {""}:
+            names = {event.user, event.address, event.host, *_NAMES.findall(event.text)}
+            if event.cue in self._common:  # it is linked only by who did it
+                names = {event.user, event.address}
+            for name in names - {""}:
                 self._mentions[name].append(event)
 
     def leads(self) -> Iterator[Lead]:
@@ -95,7 +99,7 @@ class Linker:
         after = self._follow(entry)
         deeds = self._weigh(after)
         weight, start = entry.weight + deeds, entry.event
-        if weight < (3.5 if entry.weight >= 3.5 else 5) or (entry.weight < 2 and deeds < 5):
+        if weight < (3.5 if entry.weight >= 3.5 else 5) or (entry.weight < 1 and deeds < 5):
             return None
         severity: Severity = "high" if entry.weight >= GUESSED or weight >= 5.5 else "medium"
         if deeds >= 2 and weight >= 7:
@@ -119,10 +123,10 @@ class Linker:
             hosts = {event.host for event in trail} - {""}
             mentions = (self._mentions.get(name, ()) for name in (*users, *addresses, *hosts))
             for event in sorted({event for some in mentions for event in some}):
-                if start.time <= event.time <= until and len(trail) < 500:
-                    if self._belongs(event, start, trail, users, addresses):
-                        trail.add(event)
-                        users |= self._new_accounts(event, start)
+                in_reach = start.time <= event.time <= until and len(trail) < _MAX_TRAIL
+                if in_reach and self._belongs(event, start, trail, users, addresses):
+                    trail.add(event)
+                    users |= self._new_accounts(event, start)
             if len(trail) == size:
                 break
         return sorted(trail)
@@ -135,7 +139,7 @@ class Linker:
         doer = event.user or event.address or event.host
         if event.kind != "rare" and self._since[event.cue, doer] < start.time:
             return False  # a habit from before
-        if event.address and self._seen("login", event.user, event.address, start.time):
+        if event.address and self._logged_in(event.user, event.address, start.time):
             return False  # the account's owner, at the usual address
         since_last = min(
             (event.time - one.time for one in trail if one <= event and one.host == event.host),
@@ -147,7 +151,7 @@ class Linker:
             return not common or since_last <= _SESSION
         if common or event.kind == "rare" or event.address:
             return False
-        unowned = event.user in _SUPERUSERS or not self._seen("login", event.user, "", event.time)
+        unowned = event.user in _SUPERUSERS or not self._logged_in(event.user, "", event.time)
         return unowned and since_last <= (7 * DAY if event.grave else _SESSION)
 
     def _logins(self, start: Event, users: set[str], until: float) -> Iterator[Event]:
@@ -163,10 +167,10 @@ class Linker:
             condition, start.address, start.time, until, start.user, limit=10
         )
         if start.user and start.host:
-            condition = f"""user = ?1 AND kind = 'login' AND time BETWEEN ?2 AND ?3 AND host NOT IN
+            condition = """user = ?1 AND kind = 'login' AND time BETWEEN ?2 AND ?3 AND host NOT IN
                 (SELECT host FROM events WHERE user = ?1 AND kind = 'login' AND time <= ?2)"""
             for login in self._events.where(condition, start.user, start.time, until, limit=10):
-                if not self._seen("login", login.user, login.address, start.time):
+                if not self._logged_in(login.user, login.address, start.time):
                     yield login
 
     def _new_accounts(self, event: Event, start: Event) -> set[str]:
@@ -179,10 +183,10 @@ class Linker:
             name for name in names if (next(self._events.query(sql, name))[0] or 0) >= event.time
         }
 
-    def _seen(self, kind: str, user: str, address: str, before: float) -> bool:
-        sql = """SELECT 1 FROM events WHERE user = ? AND kind = ? AND time < ?
+    def _logged_in(self, user: str, address: str, before: float) -> bool:
+        sql = """SELECT 1 FROM events WHERE user = ? AND kind = 'login' AND time < ?
             AND ? IN ('', address) LIMIT 1"""
-        return bool(user) and any(self._events.query(sql, user, kind, before, address))
+        return bool(user) and any(self._events.query(sql, user, before, address))
 
     def _weigh(self, deeds: list[Event]) -> float:
         """Each kind of deed counts once, and for more if it is unusual in this log."""

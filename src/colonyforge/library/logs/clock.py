@@ -4,18 +4,18 @@ import re
 from datetime import UTC, datetime
 from functools import lru_cache
 
-_MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
-_MONTH = f"(?:{'|'.join(_MONTHS)})"
+MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+_MONTHS = re.findall("[A-Z]..", MONTH)
 _TIME = r"\d\d?:\d\d:\d\d(?:[.,]\d+)?(?: [AP]M)?(?:Z| ?[+-]\d\d:?\d\d)?"
 STAMP = "|".join(
     [
         rf"\d{{4}}[-/.]\d\d[-/.]\d\d[T _]{_TIME}",
-        rf"\d\d?[-/ ]{_MONTH}[-/ ]\d{{4}}[: ]{_TIME}",
+        rf"\d\d?[-/ ]{MONTH}[-/ ]\d{{4}}[: ]{_TIME}",
         rf"\d\d?[/.]\d\d?[/.]\d{{4}},? {_TIME}",
-        rf"{_MONTH} +\d\d?,?(?: \d{{4}})? {_TIME}(?: 20\d\d\b)?",
-        r"\b1[0-9]{9}(?:[0-9]{3})?\b",
+        rf"{MONTH} +\d\d?,?(?: \d{{4}})? {_TIME}(?: 20\d\d\b)?",
     ]
 )
+EPOCH = r"\b1[0-9]{9}(?:[0-9]{3})?\b"
 _PARTS = re.compile(
     r"(.*?)[T _:](\d\d?):(\d\d):(\d\d)(?:[.,]\d+)?( [AP]M)?(?: ?([+-]\d\d):?(\d\d)|Z)?( \d{4})?$"
 )
@@ -29,11 +29,17 @@ class Clock:
     def __init__(self) -> None:
         self.knows_year = False
         self.now = datetime(_LEAP_YEAR, 7, 1, tzinfo=UTC).timestamp()
+        self._ticks = 0
         self.correction = 0
         """The years to add to all that was read before the first stamp that had one."""
 
     def read(self, stamp: str) -> float:
-        """A line with no legible stamp happened when the one before it did."""
+        """Lines with the same stamp, or with none that is legible, keep their order."""
+        before = self.now
+        self._ticks = self._ticks + 1 if self._read(stamp) == before else 0
+        return self.now + self._ticks * 1e-6
+
+    def _read(self, stamp: str) -> float:
         if stamp.isdigit():
             return self._advance(float(stamp[:10]), dated=True)
         if not (parts := _PARTS.match(stamp)):
@@ -57,7 +63,7 @@ class Clock:
 def _day(date: str, today: int) -> tuple[float | None, bool]:
     """When the day began, and whether it names its year. Of several readings, the nearest."""
     numbers = [int(number) for number in re.findall(r"\d+", date)]
-    if name := re.search(_MONTH, date):
+    if name := re.search(MONTH, date):
         this_year = 1970 + int(today / 365.25)
         years = numbers[1:] or range(this_year - 1, this_year + 2)
         readings = [(year, _MONTHS.index(name[0]) + 1, numbers[0]) for year in years]

@@ -109,34 +109,37 @@ def _weigh_login(events: Events, login: Event) -> Entry:
     failures = own if shared else failures
     probes = [] if shared else _earlier(events, login, "'probe', 'miss', 'exploit'")
     tries, names = attempts(failures), len({failure.user for failure in failures})
-    probed = len(probes) >= 3
+    probed = len(probes) >= 5 or len({probe.cue for probe in probes}) >= 3
+    probed = probed or sum(probe.kind != "miss" for probe in probes) >= 2
     slow = tries >= 5 and len({failure.time // 3600 for failure in failures}) >= 4
-    if tries >= _MANY_TRIES or slow or (tries >= 3 and probed) or (tries >= 5 and names >= 4):
+    many = _MANY_TRIES if is_outside(login.address) else 2 * _MANY_TRIES
+    if tries >= many or slow or (tries >= 3 and probed) or (tries >= 5 and names >= 4):
         weight = GUESSED
     else:
-        weight = 1.0 if tries >= 3 else 0
+        weight = 2.5 if tries >= _MANY_TRIES else float(tries >= 3)
     weight += 2 * probed
     others: list[Event] = []
-    if _is_new_place(events, login):
+    if novelty := _novelty(events, login):
         others, worth = _by_others(events, login)
-        weight += (1 if is_outside(login.address) else 0.5) + (worth if weight < GUESSED else 0)
+        weight += novelty + (worth if weight < GUESSED else 0)
         others = others if worth >= 2 else []
     return Entry(login, sorted([*probes, *failures, *others]), weight)
 
 
-def _is_new_place(events: Events, login: Event) -> bool:
-    """Whether the user keeps to a few networks, and this is not one of them."""
-    if not login.user:
-        return is_outside(login.address)
+def _novelty(events: Events, login: Event) -> float:
+    """Most where the user keeps to a few networks, and this is another one, outside."""
+    outside = is_outside(login.address)
     logins = events.where(
         "user = ? AND kind = 'login' AND time < ?", login.user, login.time, limit=300
     )
     networks = {network(earlier.address) for earlier in logins}
-    if not logins:
-        return is_outside(login.address)
-    if is_outside(login.address) and not any(is_outside(earlier.address) for earlier in logins):
-        return True
-    return network(login.address) not in networks and len(networks) <= max(2, len(logins) // 4)
+    if not (login.user and logins):
+        return 0.5 * outside
+    if outside and not any(is_outside(earlier.address) for earlier in logins):
+        return 1
+    if network(login.address) in networks or len(networks) > max(2, len(logins) // 4):
+        return 0
+    return 1 if outside else 0.5
 
 
 def _by_others(events: Events, login: Event) -> tuple[list[Event], float]:

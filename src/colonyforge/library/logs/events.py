@@ -69,14 +69,14 @@ class Events:
             self._db.executemany(f"INSERT INTO events VALUES ({slots})", rows)
 
     def add_years(self, years: int) -> None:
-        shifted = "CAST(strftime('%s', time, 'unixepoch', ?) AS REAL)"
+        shifted = "strftime('%s', time, 'unixepoch', ?) + time - CAST(time AS INT)"
         self.query(f"UPDATE events SET time = {shifted}", f"{years:+} years")
 
     def prepare(self) -> None:
         """Call before searching. Indexes are far cheaper to build late than to keep up."""
         self.query("CREATE INDEX IF NOT EXISTS by_address ON events (address, kind, time, user)")
         self.query("CREATE INDEX IF NOT EXISTS by_user ON events (user, kind, time, address)")
-        # A site that redirects after a login shows its form again, with status 200, after a failure.
+        # Where a login is answered by a redirect, status 200 is the form shown again.
         self.query(
             """UPDATE events SET kind = 'failure' WHERE kind = 'login' AND cue = 'page'
             AND address IN (SELECT address FROM events NOT INDEXED WHERE kind = 'login'

@@ -3,7 +3,7 @@
 # ruff: noqa: E501
 import polars as pl
 
-from colonyforge.library.logs.clock import STAMP
+from colonyforge.library.logs.clock import EPOCH, STAMP
 from colonyforge.library.logs.signals import ascii_only
 
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1?\d?\d)"
@@ -24,7 +24,7 @@ _USERS = (
     rf"^\S+ \S+ {_NAME} \[\d+/",
     rf"\(to \S+\) {_NAME}",
     rf"\bby {_NAME}\(uid",
-    rf"(?i)\b(?:subject_?user_?name|actor|by|principal\w*|initiator|operator|performed_?by){_IS}{_NAME}",
+    rf"(?i)\b(?:subject_?user_?name|actor|by|principal(?:_?(?:email|name))?|initiator|operator|performed_?by){_IS}{_NAME}",
     rf"""(?i)"(?:user\w*|actor|principal|account|identity)"\s*:\s*\{{[^{{}}]*?"(?:user_?name|name|email|login|alternateId)"{_IS}{_NAME}""",
     rf"(?i)(?:\b|_)(?:user(?:[_.]?(?:principal)?name)?|usr|account(?:[_ ]?name)?|acct|login|member|subject|who|identity|email)\\?[\x22']?(?:=|\s*:\s*)\\?[\x22']?{_NAME}",
     rf"(?i)\buser[_.]?id{_IS}{_NAME}",
@@ -36,15 +36,16 @@ _USERS = (
 )
 _ACCOUNT_TRIED = rf"(?i)\btarget_?user_?name{_IS}{_NAME}"
 _HOSTS = (
-    rf"^(?:<\d+>(?:1 )?)?(?:[A-Z][a-z][a-z] +\d+ [0-9:.]+|\d{{4}}-\d\d-\d\dT\S+) ([A-Za-z][A-Za-z0-9_.-]*) [^\s:=]+(?::| \d+ | - )",
+    r"^(?:<\d+>(?:1 )?)?(?:[A-Z][a-z][a-z] +\d+ [0-9:.]+|\d{4}-\d\d-\d\dT\S+) ([A-Za-z][A-Za-z0-9_.-]*) [^\s:=]+(?::| \d+ | - )",
     rf"(?i)\b(?:host(?:_?name)?|computer(?:_?name)?|node|server|machine|device){_IS}{_NAME}",
 )
-_NOT_NAMES = (
+_FILLER = (
     "a an the from for to by as at on in of is was has with and not user account invalid illegal"
     " unknown null none true false login logon password authentication auth failed failure success"
     " successful succeeded accepted rejected denied created added logged signed session request"
     " attempt connection client source info warn warning error debug notice"
-).split()
+)
+_NOT_NAMES = _FILLER.split()
 
 _line = pl.col("line")
 
@@ -60,7 +61,7 @@ def describe(events: pl.DataFrame) -> pl.DataFrame:
     return events.with_columns(
         user=pl.coalesce(pl.when(signing_in).then(_extract(_ACCOUNT_TRIED)), _first(_USERS)),
         host=_first(_HOSTS),
-        stamp=_extract(f"({STAMP})").fill_null(""),
+        stamp=_first((f"[Ee]vent_?[Tt]ime{_IS}({STAMP})", f"({STAMP})", f"({EPOCH})")),
         times=repeats.fill_null(1),
     )
 

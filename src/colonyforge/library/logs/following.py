@@ -62,6 +62,7 @@ class _Tail:
     def __init__(self, file: File) -> None:
         self._path = Path(file.path or "")
         self._stream = self._open()
+        self._mark = b""
         self._rewind()
 
     def blocks(self) -> Iterator[str]:

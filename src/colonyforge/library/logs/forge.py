@@ -52,7 +52,7 @@ async def logs(
             ctx.report("Reading MB", *progress)
         await ctx.record("logs_read", [source.summary() for source in survey.sources])
         findings = await asyncio.to_thread(survey.findings)
-        return survey.report(await opinions.add(ctx, findings))
+        return await opinions.add(ctx, survey.report(findings))
 
 
 def _survey(files: list[File] | None, text: str | None) -> "Survey":

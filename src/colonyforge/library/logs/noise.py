@@ -7,11 +7,16 @@ from colonyforge.library.logs.chains import Lead
 from colonyforge.library.logs.events import Event, Events, is_outside
 
 _LISTED = 15  # of each sort; the rest are counted in one finding
+_SHORT = 1000  # lines; in a shorter log every message is rare
 _TRIES = "max(sum(iif(cue = 'echo', 0, times)), iif(min(cue = 'echo'), sum(times), 0))"
 
 
-def find_noise(events: Events, unusual: list[Event], told: set[Event]) -> Iterator[Lead]:
+def find_noise(
+    events: Events, unusual: list[Event], told: set[Event], lines: int
+) -> Iterator[Lead]:
     """What is not already `told` as part of a chain."""
+    if lines < _SHORT:
+        unusual = [event for event in unusual if event.kind == "worry"]
     for leads in (_guessing(events), _spread_guessing(events), _probing(events), _rare(unusual)):
         for lead in leads:
             if 2 * len(told.intersection(lead.events)) <= len(lead.events):
@@ -21,13 +26,13 @@ def find_noise(events: Events, unusual: list[Event], told: set[Event]) -> Iterat
 def _guessing(events: Events) -> Iterator[Lead]:
     # Those who also log in are users who mistype, unless they fail far more than they succeed.
     rows = events.query(
-        f"""SELECT address, {_TRIES} AS tries, count(DISTINCT nullif(user, '')) AS names, min(user)
+        f"""SELECT address, {_TRIES} AS tries, count(DISTINCT nullif(user, '')) AS names
         FROM events NOT INDEXED WHERE kind = 'failure' AND address != '' GROUP BY address
         HAVING (tries >= 10 OR (tries >= 5 AND (names >= 3 OR max(times) > 1))) AND tries > 10 *
             (SELECT count(*) FROM events AS other WHERE address = events.address AND kind = 'login')
         ORDER BY tries DESC"""
     )
-    for place, (address, tries, names, _) in enumerate(rows):
+    for place, (address, tries, names) in enumerate(rows):
         failures = events.where("address = ? AND kind = 'failure'", address)
         title = f"from {address}: {tries:,} failed logins"
         title += f" on {names:,} accounts" if names > 1 else ""

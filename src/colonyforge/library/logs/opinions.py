@@ -7,9 +7,10 @@ So neither a useless model nor a log that talks to it can add, remove or reword 
 import json
 from typing import get_args
 
+from colonyforge.errors import ColonyError
 from colonyforge.forges.context import Context
 from colonyforge.forges.run import Usage
-from colonyforge.library.logs.result import MAX_FINDINGS, Finding, Opinion
+from colonyforge.library.logs.result import MAX_FINDINGS, Finding, Opinion, Report
 from colonyforge.models.chat import Model
 from colonyforge.models.tokens import estimate_tokens
 
@@ -19,26 +20,29 @@ _ROLE = (
     "or unclear."
 )
 _TOKENS_PER_LABEL = 12
+_MODEL_FAULTS = ("invalid_output", "model_truncated", "model_refused", "model_unavailable")
 _ORDER = {"hostile": 0, "unclear": 1, None: 1, "routine": 2}
 
 
-async def add(ctx: Context, findings: list[Finding]) -> list[Finding]:
-    """The same findings, with opinions. It takes one call, or none if there is no finding."""
-    if not (patterns := _patterns(ctx.model, findings)):
-        return findings
+async def add(ctx: Context, report: Report) -> Report:
+    """The report with opinions. It takes one call, or none if there is no finding."""
+    if not (patterns := _patterns(ctx.model, report.findings)):
+        return report
     ctx.report("Asking about patterns")
     labels = {key: {"type": "string", "enum": list(get_args(Opinion))} for key in patterns}
-    schema = {"type": "object", "properties": labels, "required": list(labels)}
-    reply = await ctx.ask(
-        _prompt(ctx.model, patterns),
-        schema | {"additionalProperties": False},
-        persistent=_ROLE,
-    )
+    schema: dict[str, object] = {"type": "object", "properties": labels, "required": list(labels)}
+    schema["additionalProperties"] = False
+    try:
+        reply = await ctx.ask(_prompt(ctx.model, patterns), schema, persistent=_ROLE)
+    except ColonyError as error:
+        # No finding rests on the reply, and a line that trips a content filter must not hide them.
+        if error.code not in _MODEL_FAULTS:
+            raise
+        return report.model_copy(update={"model_error": f"{error.code}: {error.message}"})
     views = {pattern: reply[key] for key, pattern in patterns.items()}
-    findings = [one.model_copy(update={"opinion": views.get(one.pattern)}) for one in findings]
-    return sorted(
-        findings, key=lambda one: (-one.gravity, 0 if one.gravity else _ORDER[one.opinion])
-    )
+    found = [one.model_copy(update={"opinion": views.get(one.pattern)}) for one in report.findings]
+    found.sort(key=lambda one: (-one.gravity, 0 if one.gravity else _ORDER[one.opinion]))
+    return report.model_copy(update={"findings": found})
 
 
 def cost(model: Model, findings: list[Finding]) -> Usage:

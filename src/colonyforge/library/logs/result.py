@@ -41,8 +41,10 @@ class Finding(BaseModel):
         description=f"Counted through the files in order: up to {LINES_PER_STEP} for each step."
     )
     timeline: list[Step]
-    opinion: Opinion | None = Field(None, description="The model's view of its last pattern.")
-    pattern: str = Field("", description="The template of its last step.")
+    opinion: Opinion | None = Field(
+        default=None, description="The model's view of its last pattern."
+    )
+    pattern: str = Field(default="", description="The template of its last step.")
 
     @property
     def gravity(self) -> int:
@@ -75,11 +77,14 @@ class Report(BaseModel):
     )
     findings: list[Finding] = Field(description=f"Gravest first: up to {MAX_FINDINGS}.")
     findings_omitted: int = 0
+    model_error: str | None = Field(default=None, description="Why there are no opinions.")
 
     def render(self, params: Mapping[str, Any]) -> str:
         parts = [finding.render() for finding in self.findings[:_PRINTED_FINDINGS]]
         if more := len(self.findings[_PRINTED_FINDINGS:]) + self.findings_omitted:
             parts.append(f"Lesser findings not shown: {more:,}. --json lists up to {MAX_FINDINGS}.")
+        if self.model_error:
+            parts.append(f"The model gave no opinions: {self.model_error}")
         common = self.templates[:_PRINTED_TEMPLATES]
         rows = [f"{one.count:>11,}  {one.template[:140]}" for one in common]
         account = (

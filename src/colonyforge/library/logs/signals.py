@@ -8,13 +8,13 @@ _STATUS = r"""(?i)(?:HTTP/[\d.]+\\?"? |(?:status|response)(?:[_.]?code)?"?\s*[=:
 _EVENT_ID = r"""(?i)\bevent[_ .]?(?:id|code)"?\s*[=:>]?\s*"?(\d{4,5})\b"""
 _LARGE = r"""(?i)(?:HTTP/[\d.]+" 2\d\d |(?:bytes|size|sent|length)\w*"?\s*[=:]\s*"?)(\d{8,})\b|\b(\d{8,}) bytes|\b(\d+)(?:\.\d+)? ?(?-i:Gi?B)\b"""  # noqa: E501
 _SWITCH = r"""(?i)\buid=0\b|chmod \d+|-u ?0\b|(?:success|ok|result)"?\s*[=:]\s*"?0\b|%[0-9a-f]{2}"""
-_PATH = r"""(?i)(?:\b(?:GET|POST|PUT|PATCH|DELETE|HEAD) |(?:path|ur[il]|request|endpoint)\w*"?\s*[=:]\s*"?)(?:https?://[^/\s]+)?(/[^\s"]*)"""  # noqa: E501
+_PATH = r"""(?i)(?:\b(?:GET|POST|PUT|PATCH|DELETE|HEAD) |(?:path|ur[il]|request|endpoint)\w*"?\s*[=:]\s*"?)(?:https?://[^/\s]+)?(/[^\s"]*)"""
 _ESCAPES = {"%2e": ".", "%2f": "/", "%27": "'", "%20": " ", "%3c": "<", "%3b": ";", "\\/": "/"}
 _ESCAPES |= {"%24": "$", "%7b": "{", "%28": "(", "%7c": "|"}
 
 _line, _lower, _words, _path, _status = map(pl.col, ("line", "lower", "words", "path", "status"))
 
-Rule = tuple[str, pl.Expr]
+Rule = tuple[str | None, pl.Expr]
 """A kind, and an expression that is its cue, or null where the line is not of that kind."""
 
 
@@ -30,7 +30,7 @@ def classify(lines: pl.DataFrame) -> pl.DataFrame:
     lines = lines.with_columns(numbers=_line.str.extract_all(telling).list.join(" "))
     alike = ["shape", "numbers"]
     distinct = lines.unique(alike).select(*alike, "line").with_columns(_views())
-    is_request = _status.is_not_null() & _path.is_not_null()
+    is_request = _status.is_not_null() & _path.is_not_null() & ~_has(_lower, say.STRANGER)
     requests = _judge(distinct.filter(is_request), _REQUEST_RULES)
     messages = _judge(distinct.filter(~is_request).with_columns(_prose()), _MESSAGE_RULES)
     verdicts = pl.concat([part.select(*alike, "kind", "cue") for part in (requests, messages)])
@@ -40,11 +40,11 @@ def classify(lines: pl.DataFrame) -> pl.DataFrame:
 def _judge(lines: pl.DataFrame, rules: list[Rule]) -> pl.DataFrame:
     cues = lines.select(cue.alias(str(place)) for place, (_, cue) in enumerate(rules))
     kinds = [
-        pl.when(pl.col(str(place)).is_not_null()).then(pl.lit(kind))
+        pl.when(pl.col(str(place)).is_not_null()).then(pl.lit(kind or ""))
         for place, (kind, _) in enumerate(rules)
     ]
     cue = pl.coalesce(pl.all()).str.replace_all("[0-9]{5,}", "0").str.slice(0, 60)
-    return lines.hstack(cues.select(kind=pl.coalesce(kinds), cue=cue))
+    return lines.hstack(cues.select(kind=pl.coalesce(kinds).replace("", None), cue=cue))
 
 
 def _views() -> list[pl.Expr]:
@@ -62,9 +62,12 @@ def _prose() -> pl.Expr:
     # A field that is empty or false says the opposite of its name, or nothing.
     unsuccessful = r"""(?i)\b(?:success\w*|succeeded|ok|allowed|authenticated|granted)"?\s*[=:]\s*"?(?:false|no|0)\b"""  # noqa: E501
     unset = r"""(?i)[A-Za-z0-9_]+"?\s*[=:]\s*(?:""|"?(?:null|none|false|no|0)\b)"""
+    # An account that is called admin is no change of privilege.
+    incidental = r"""(?i)\bmfa\w+|(?:\buser_?name|\buser|actor|\bby)[ "'=:]+(?:admin\w*|root)\b"""
     return (
         _line.str.replace_all(ascii_only(unsuccessful), " failed ")
         .str.replace_all(ascii_only(unset), " ")
+        .str.replace_all(ascii_only(incidental), " ")
         .str.replace_all("([a-z])([A-Z])", "$1 $2")
         .str.to_lowercase()
         .str.replace_all(r"[[:punct:][:space:]]{2,}|[[:punct:]]", " ")
@@ -84,6 +87,11 @@ def _has(text: pl.Expr, pattern: str) -> pl.Expr:
 
 def _where(condition: pl.Expr, cue: pl.Expr | str) -> pl.Expr:
     return pl.when(condition).then(pl.lit(cue) if isinstance(cue, str) else cue)
+
+
+def _ends(words: pl.Expr) -> pl.Expr:
+    """The words in between are names, which would make each use of a phrase look unusual."""
+    return words.str.replace(" .* ", " ")
 
 
 def _large() -> pl.Expr:
@@ -120,27 +128,33 @@ def _request_rules() -> list[Rule]:
 
 def _message_rules() -> list[Rule]:
     event = _find(_line, _EVENT_ID, 1)
-    refused, signing_in = _has(_words, say.REFUSED), _has(_words, say.SIGNING_IN)
+    refused = _has(_words, say.REFUSED) | _status.is_in([401, 403]).fill_null(value=False)
+    signing_in = _has(_words, say.SIGNING_IN)
     runs_command = _has(_lower, say.ANY_COMMAND)
-    # Failures come first: the name that was tried is the attacker's text, and may say anything.
-    failed = (refused & signing_in | _has(_words, say.UNKNOWN_USER)) & ~runs_command
+    went_wrong = refused | _has(_words, r"\b(?:result|status|outcome|log ?in) error\b")
+    failed = went_wrong & signing_in & ~_has(_words, say.OUTAGE) | _has(_words, say.UNKNOWN_USER)
+    failure = pl.when(_has(_lower, say.ECHO)).then(pl.lit("echo")).otherwise(pl.lit("refused"))
+    stranger = _has(_lower, say.STRANGER)
     accepted = signing_in & _has(_words, say.ACCEPTED) | _has(_words, say.SESSION_BEGINS)
+    accepted = (accepted | _has(_words, say.LOGIN_EVENT)) & ~went_wrong
     return [
+        ("failure", _where(_has(_lower, say.NAME_TRIED) & signing_in | stranger & failed, failure)),
+        ("probe", _where(stranger, _find(_words, say.PROBING))),
+        (None, _where(stranger, "")),
         *[
             (kind, _where(event.is_in([str(number) for number in numbers]), event))
             for kind, numbers in say.WINDOWS_EVENTS.items()
         ],
-        ("failure", _where(failed & _has(_lower, say.ECHO), "echo")),
-        ("failure", _where(failed, "refused")),
+        ("failure", _where(failed & ~runs_command, failure)),
         ("login", _where(_has(_lower, r"\baccepted \S+ for \S+ from "), "accepted")),
         *[(kind, _find(_lower, pattern)) for kind, pattern in say.COMMANDS],
         ("probe", _find(_words, say.PROBING)),
         ("command", _where(runs_command, "sudo")),
         *[
-            (kind, _where(~refused & ~_has(_lower, "pam_unix"), _find(_words, pattern)))
+            (kind, _where(~refused & ~_has(_lower, "pam_unix"), _ends(_find(_words, pattern))))
             for kind, pattern in say.PROSE
         ],
-        ("login", _where(accepted & ~refused & ~_has(_words, say.NOT_A_LOGIN), "accepted")),
+        ("login", _where(accepted & ~_has(_words, say.NOT_A_LOGIN), "accepted")),
         ("transfer", _where(~refused, _large())),
         ("worry", _find(_words, say.WORRYING)),
         ("miss", _where(_has(_words, say.TURNED_AWAY), "refused")),

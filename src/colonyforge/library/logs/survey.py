@@ -101,7 +101,7 @@ class Survey:
         linker = Linker(self._events, self._patterns_up_to(limit))
         leads = list(linker.leads())
         told = {event for lead in leads for event in lead.events}
-        leads += find_noise(self._events, linker.unusual, told)
+        leads += find_noise(self._events, linker.unusual, told, self.lines)
         leads.sort(key=lambda lead: -lead.weight)
         return sorted(map(self._write_up, leads), key=lambda finding: -finding.gravity)
 

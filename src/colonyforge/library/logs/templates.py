@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from colonyforge.library.logs.clock import MONTH
+
 ANY = "<*>"
 
 _MAX_TEMPLATES = 10_000
@@ -15,17 +17,17 @@ _MAX_REMEMBERED = 30_000
 _MAX_SHAPE = 1200
 _SIBLINGS = 4  # this many words in one place show that it is a variable
 
-_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _PART = r"""[^\s=,"'\[\]{}();:|<>]"""
 # In a shape every run of digits is one 0.
 _VARIABLE = "|".join(
     [
-        rf"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?{_MONTH} +0 0:0:0(?:\.0)?(?: 0(?-u:\b))?",
-        rf"{_PART}*[0/]{_PART}*(?::+{_PART}*[0/]{_PART}*)*",
+        rf"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?{MONTH} +0 0:0:0(?:\.0)?(?: 0(?-u:\b))?",
+        rf"(?:{_PART}*(?:0|/{_PART}*[/.])|(?-u:\B)/){_PART}*(?::+{_PART}*[0/]{_PART}*)*",
         r"[A-Za-z_.+-]+@[A-Za-z.-]+",
         r"(?-u:\b)[a-z-]+(?:\.[a-z-]+)+\.(?:com|net|org|edu|gov|[a-z]{2})(?-u:\b)",
     ]
 )
+_LABELLED = r"( [A-Za-z]{3,}\.+)0(?:x[0a-f]+)?( |$)"  # core.123 keeps its label
 _PUNCTUATION = re.compile(r"""([\s=,"'\[\]{}();:|]+)""")
 _NAMES_NEXT = re.compile(r"(?i)(?:user|name|host|account|acct|actor|member|node|id)$|^(?:for|by)$")
 _EVENT_NEXT = re.compile(r"(?i)(?:action|event|event_?name|type|method|operation|msg|message)$")
@@ -94,7 +96,9 @@ class Miner:
         masked = (
             pl.col("shape")
             .str.slice(0, 8 * _MAX_SHAPE)
+            .str.replace_all(_LABELLED, f"$1{ANY}$2")
             .str.replace_all(_VARIABLE, ANY)
+            .str.replace_all(" ()", f" ({ANY})", literal=True)  # a variable that is empty
             .str.replace_all(r"\s\s+", " ")
             .str.replace_all(r"<\*>(?:,? <\*>)+", ANY)
             .str.strip_chars()
@@ -169,9 +173,9 @@ def _kin(words: list[str], clusters: list[Cluster]) -> list[Cluster]:
         if not firm or len(clusters) >= _MAX_ALIKE:
             return alike[:1]
         names_event = any(_EVENT_NEXT.search(words[place - 1]) for place in firm)
-        if len(firm) == 1 and not names_event:
-            if len({cluster.words[firm[0]] for cluster in alike}) + 1 >= _SIBLINGS:
-                return alike
+        variants = len({cluster.words[firm[0]] for cluster in alike}) + 1
+        if len(firm) == 1 and constants > 2 and variants >= _SIBLINGS and not names_event:
+            return alike
     return []
 
 
@@ -180,4 +184,4 @@ def _collapse_digits(block: bytes) -> bytes:
     keep = data != ord("0")
     keep[1:] |= keep[:-1].copy()
     keep[0] = True
-    return data[keep].tobytes()
+    return bytes(data[keep].data)

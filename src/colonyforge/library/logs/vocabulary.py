@@ -58,6 +58,16 @@ UNKNOWN_USER = word(
 # Servers write these beside the line that tells of the attempt itself.
 ECHO = r"pam_unix|pam \d+ more|\]: (?:invalid|illegal) user|userauth_request|\[preauth\]"
 
+# These lines quote what a stranger sent, so nothing that they seem to say is believed.
+NAME_TRIED = r"\]?: (?:failed \S+ for|(?:input_userauth_request: )?(?:invalid|illegal) user) "
+STRANGER = either(NAME_TRIED, r"\[preauth\]|received disconnect from|bad protocol version")
+OUTAGE = word(
+    r"timed? ?out|connection (?:refused|reset)|upstream|unreachable|unavailable|connect(?:ion)? to"
+)
+LOGIN_EVENT = word(
+    r"(?:event|action|type|name|op|operation) (?:user |auth )?(?:log ?[io]n|sign ?in)"
+)
+
 PROBING = word(
     r"port ?scan\w*|scan detected|prob(?:e|es|ing) from|enumerat\w+|recon\w*ssance|nmap|masscan"
     r"|did not receive identification|bad protocol version|kex exchange identification"
@@ -87,7 +97,7 @@ PROSE = (
     )),
     ("persistence", either(
         near(rf"{_KEY}|scheduled task|cron job|(?:forwarding|inbox) rule|webhook", "created?|add(?:ed)?|new|issued|generated?|registered|installed", 2),
-        word(r"(?:new|created?|add(?:ed)?) (?:\w+ )?(?:user|account)|(?:user|account) (?:\w+ )?(?:was )?created?|service (?:was )?installed|backdoor"),
+        word(r"(?:new|created?|added) (?:local |service |admin |iam )?(?:user|account)|(?:user|account) (?:created?|\w+ (?:was created|created (?:by|with)))|service (?:was )?installed|backdoor"),
     )),
     ("transfer", either(
         word(r"exfil\w*|export(?:ed|s)?|dump(?:ed)? (?:of|table|database|all)|(?:modify|share) (?:\w+ )?snapshot|put bucket (?:acl|policy)"),
@@ -119,7 +129,7 @@ COMMANDS = (
     ("tampering", r"iptables -f\b|ufw disable|(?:stop|disable) r?syslog"),
     ("execution", r"(?:command|cmd|exe)=\"?/(?:tmp|dev/shm|var/tmp)/|chmod \+x /(?:tmp|dev/shm)|\b(?:wget|curl)\b.{0,30}https?://\d"),
 )  # fmt: skip
-ANY_COMMAND = r"\bsudo\b.*command="
+ANY_COMMAND = r"\bsudo\b.*\bcommand="
 
 WINDOWS_EVENTS = {
     "failure": (4625, 4771, 18456),
