@@ -78,7 +78,7 @@ def open_ledger() -> Ledger:
         message = "This command reads the ledger itself. Unset COLONY_URL and run it on the server."
         raise ColonyError("invalid_input", message)
     runtime = local_runtime()
-    if not (runtime.home / LEDGER_FILE).exists():
+    if not (os.environ.get("COLONY_LEDGER") or (runtime.home / LEDGER_FILE).exists()):
         message = (
             f"There is no ledger in {runtime.home} yet. Run a forge first, or set COLONY_HOME."
         )

@@ -151,7 +151,7 @@ class Colony:
         if self.name in call.inside:  # a second place could only be had by waiting for itself
             return await (lane.run(act, call, params) if lane else act(call, params))
         gate = self._gate
-        if turn := gate.enter():
+        if turn := gate.enter(call.run.ledger):
             await gate.wait(turn)
         outside = call.inside
         call.inside = outside | self._inside if outside else self._inside

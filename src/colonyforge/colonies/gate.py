@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from colonyforge.colonies.settings import Limits
 from colonyforge.errors import ColonyError
+from colonyforge.ledger import Ledger
 
 
 class Gate:
@@ -25,13 +26,13 @@ class Gate:
         self._burst = self._tokens = max(1.0, math.ceil(self._rate or 1))
         self._filled = time.monotonic()
 
-    def enter(self) -> asyncio.Future[None] | None:
+    def enter(self, ledger: Ledger) -> asyncio.Future[None] | None:
         """Take a place. If there is none, returns the turn to `wait` for."""
         with self._lock:
             if not self._free and len(self._waiting) >= self._queue:
                 raise self._refusal("is busy and its queue is full", 1)
             if self._rate:
-                self._take_token(self._rate)
+                self._take_token(self._rate, ledger)
             if self._free:
                 self._free -= 1
                 return None
@@ -58,7 +59,11 @@ class Gate:
             turn = self._waiting.popleft()
         turn.get_loop().call_soon_threadsafe(_admit, turn)
 
-    def _take_token(self, rate: float) -> None:
+    def _take_token(self, rate: float, ledger: Ledger) -> None:
+        if take_shared := getattr(ledger.store, "take_token", None):  # replicas share the rate
+            if not take_shared(self._colony, rate, self._burst):
+                raise self._refusal(f"takes {rate:g} calls a second", 1 / rate)
+            return
         moment = time.monotonic()
         self._tokens = min(self._burst, self._tokens + (moment - self._filled) * rate)
         self._filled = moment

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from hashlib import sha256
 
@@ -28,7 +29,12 @@ class Audit:
     problems: list[str] = field(default_factory=list)
 
 
-def audit(store: Store, checkpoints: Mapping[str, Checkpoint] | None = None) -> Audit:
+def audit(
+    store: Store,
+    checkpoints: Mapping[str, Checkpoint] | None = None,
+    *,
+    in_transaction: bool = False,
+) -> Audit:
     """Recompute every fingerprint, the tree, the lineage index and the marks from the leaves.
 
     Whoever edits a ledger can recompute its hashes too. Only earlier `checkpoints`, given by what
@@ -36,7 +42,7 @@ def audit(store: Store, checkpoints: Mapping[str, Checkpoint] | None = None) -> 
     """
     result = Audit()
     try:
-        with store.transaction("DEFERRED"):
+        with nullcontext() if in_transaction else store.transaction(write=False):
             for problem in _Walk(store, result, checkpoints or {}).problems():
                 result.problems.append(problem)
                 if len(result.problems) == MAX_PROBLEMS:
@@ -113,7 +119,7 @@ class _Walk:
             yield "has an id or expiry that differs from its leaf"
         if row.mark == "erased":
             self.result.erased += 1
-            if row.payload.strip(b"\0"):
+            if row.local.strip(b"\0"):
                 yield "is marked erased but still has a payload"
         elif sha256(row.payload).hexdigest() != record.fingerprint:
             yield "has a payload that was edited or removed"

@@ -24,7 +24,7 @@ from colonyforge.ledger.ledger import LEDGER_FILE
 from colonyforge.ledger.locks import Locks
 from colonyforge.ledger.notes import MAX_NOTE_BYTES, Checkpoint, Note
 from colonyforge.ledger.records import format_time, now
-from colonyforge.ledger.store import Store
+from colonyforge.ledger.sqlite import SqliteStore
 
 MANIFEST = "backup.json"
 _KEYS = "keys"
@@ -105,13 +105,13 @@ def _snapshot(home: Path, path: Path) -> None:
 
     (home / _KEYS).mkdir(mode=0o700, exist_ok=True)
     (path / LEDGER_FILE).touch(0o600)
-    with closing(Store(home / LEDGER_FILE)) as live, live.transaction("DEFERRED"):
+    with closing(SqliteStore(home / LEDGER_FILE)) as live, live.transaction(write=False):
         # Signing waits, or the copy could hold a checkpoint or a key from after its last record.
         with FileLock(home / _KEYS / _KEYS_LOCK, mode=0o600):
             live.size()  # the first read fixes what the transaction sees
             for name in _key_files(home):
                 _copy(home / name, path / name)
-        with closing(Store(path / LEDGER_FILE)) as copy:
+        with closing(SqliteStore(path / LEDGER_FILE)) as copy:
             live.db.backup(copy.db)
 
 
@@ -152,7 +152,7 @@ def _set_aside(home: Path) -> Path:
     """Keep the present ledger, outside the state folder, which erasures must leave clean."""
     if (home / LEDGER_FILE).exists():
         # Fold the log in, so that a crash while files are swapped cannot lose its last commits.
-        with suppress(sqlite3.Error), closing(Store(home / LEDGER_FILE)) as store:
+        with suppress(sqlite3.Error), closing(SqliteStore(home / LEDGER_FILE)) as store:
             store.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     home = home.resolve()
     aside = Path(tempfile.mkdtemp(prefix=f"{home.name}.replaced-", dir=home.parent))
@@ -191,7 +191,7 @@ def _verify(folder: Path, subject: str) -> tuple[int, bytes]:
         except ColonyError:
             raise _damaged(subject, f"{_KEYS}/{last.name} cannot be read.") from None
     try:
-        with closing(Store(folder / LEDGER_FILE)) as store:
+        with closing(SqliteStore(folder / LEDGER_FILE)) as store:
             store.prepare()
             result = audit(store, signed)
     except sqlite3.DatabaseError as error:

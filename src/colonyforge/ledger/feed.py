@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from colonyforge.errors import ColonyError
 from colonyforge.ledger.index import anchor
 from colonyforge.ledger.ledger import Ledger, to_evidence
-from colonyforge.ledger.records import Evidence, decode_leaf
+from colonyforge.ledger.records import Evidence, decode_leaf, encode
 from colonyforge.ledger.search import Query, Reader, search
 from colonyforge.ledger.store import Row
 
@@ -72,7 +72,7 @@ def _page(rows: Iterable[Row], reader: Reader, limit: int, end: int) -> Page:
         end = row.seq + 1
         if reader.may_read(decode_leaf(row.leaf)):
             records.append(to_evidence(row))
-            room -= len(row.leaf) + len(row.payload)
+            room -= len(row.leaf) + len(encode(records[-1].payload) if row.bucket else row.local)
             if len(records) == limit or room < 0:
                 break
     return Page(records, end)

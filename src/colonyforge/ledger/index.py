@@ -17,7 +17,7 @@ from typing import TypeVar
 
 from colonyforge.errors import ColonyError
 from colonyforge.ledger.ledger import Ledger, to_evidence
-from colonyforge.ledger.records import Evidence, Policy, Record
+from colonyforge.ledger.records import Evidence, Policy, Record, encode
 from colonyforge.ledger.store import BUSY_SECONDS, Store, unavailable
 from colonyforge.ledger.words import content, spaced
 
@@ -103,7 +103,7 @@ def _locked(ledger: Ledger) -> Iterator[None]:
     give_up = time.monotonic() + BUSY_SECONDS
 
     def acquire(name: str) -> None:
-        while not ledger.locks.try_acquire(name):
+        while not ledger.local_locks.try_acquire(name):
             if time.monotonic() > give_up:
                 raise ColonyError("ledger_unavailable", "The search index is busy. Try again.")
             time.sleep(0.002)
@@ -112,11 +112,11 @@ def _locked(ledger: Ledger) -> Iterator[None]:
     try:
         acquire("search:index")
     finally:
-        ledger.locks.release("search:turn")
+        ledger.local_locks.release("search:turn")
     try:
         yield
     finally:
-        ledger.locks.release("search:index")
+        ledger.local_locks.release("search:index")
 
 
 def anchor(store: Store, size: int) -> str | None:
@@ -163,7 +163,7 @@ def _read(store: Store, start: int, stop: int) -> list[Evidence]:
     batch, room = [], _STEP_BYTES
     for row in store.rows(start, min(stop - start, _STEP_RECORDS)):
         batch.append(to_evidence(row))
-        if (room := room - len(row.payload)) < 0:
+        if (room := room - len(encode(batch[-1].payload) if row.bucket else row.local)) < 0:
             break
     if not batch:
         message = f"Record {start} of the ledger is missing. Run `colony ledger verify`."

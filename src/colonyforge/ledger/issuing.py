@@ -45,7 +45,7 @@ def issue_receipt(
         return "omitted" if not payloads else None if may_read(record) else "forbidden"
 
     # Read after signing, so that the state reflects every revocation under the checkpoint.
-    with store.transaction("DEFERRED"):
+    with store.transaction(write=False):
         issued = format_time(now())
         found = _gather(store, evidence_id, subject.index, withhold, description_key)
         state = _state(ledger, found)
@@ -118,8 +118,8 @@ def _read(
             leaf = row.leaf.decode()
             if reason := withhold(row, record):
                 return _Found(Item(row.seq, leaf, withheld=reason), record)
-            if sha256(row.payload).hexdigest() == record.fingerprint:
-                salt, payload = row.payload[:SALT_SIZE], row.payload[SALT_SIZE:]
+            if sha256(stored := row.payload).hexdigest() == record.fingerprint:
+                salt, payload = stored[:SALT_SIZE], stored[SALT_SIZE:]
                 return _Found(Item(row.seq, leaf, to_base64(salt), payload.decode()), record)
     except ValueError:
         pass

@@ -19,6 +19,8 @@ from colonyforge.ledger.store import unavailable
 from colonyforge.ledger.trust import Rotation
 from colonyforge.ledger.writer import Transaction
 
+KEPT_KEY = "signing_key"
+
 _ROTATIONS = "rotations:"
 
 
@@ -31,6 +33,7 @@ class Keys:
         self._folder = ledger.home / "keys"
         self._shared = os.environ.get("COLONY_SIGNING_KEY")
         self._file = Path(self._shared or self._folder / "signing.pem").expanduser()
+        self._in_database = ledger.store.is_shared and not self._shared
         self._next = self._folder / "next.pem"
         self.last_file = self._folder / "checkpoint"
 
@@ -45,6 +48,8 @@ class Keys:
         """Every key of this ledger that can be found, without making one."""
         rotations = [Rotation.open(signed) for signed in self.rotations()]
         keys = [key for rotation in rotations for key in (rotation.old, rotation.new)]
+        if self._in_database:
+            return [*keys, self._signer().key]
         return [*keys, self._load(self._file).key] if self._file.exists() else keys
 
     def last(self) -> Checkpoint | None:
@@ -86,9 +91,10 @@ class Keys:
         self.sign()  # no key vouches for its successor over a rewritten history
         with self._locked():
             old = self._signer()
-            if not successor:
-                _save(self._next, _generate())
-            new = self._load(successor or self._next)
+            fresh = _generate()
+            if not successor and not self._in_database:
+                _save(self._next, fresh)
+            new = self._load(successor or fresh)
 
             def hand_over(transaction: Transaction) -> None:
                 claims = [_retired(old.key), _retired(new.key)]
@@ -99,6 +105,8 @@ class Keys:
                 payload = {"data": sign_note(str(rotation), old, new)}
                 record = Record("config", "signing_key", caller=by)
                 transaction.append([(Entry(record, payload, [_ROTATIONS], claims[:1]), 0)])
+                if self._in_database:
+                    transaction.store.keep(KEPT_KEY, fresh)
 
             async def commit() -> None:
                 await self.ledger.transact(hand_over)
@@ -116,6 +124,9 @@ class Keys:
 
     def _signer(self) -> Signer:
         """The key that may sign now. The caller holds the lock."""
+        if self._in_database:  # replicas must agree on one key without being told
+            store = self.ledger.store
+            return self._load(store.kept(KEPT_KEY) or store.kept(KEPT_KEY, _generate()) or b"")
         if not self._shared and not self._file.exists():
             if self.last_file.exists() or self.ledger.latest(_ROTATIONS):
                 message = (
@@ -137,21 +148,24 @@ class Keys:
         message = f"The key in {self._file} is retired and may not sign. Use its successor."
         raise ColonyError("ledger_unavailable", message)
 
-    def _load(self, path: Path) -> Signer:
+    def _load(self, path: Path | bytes) -> Signer:
         from cryptography.exceptions import UnsupportedAlgorithm
         from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
         from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
         try:
-            private = load_pem_private_key(path.read_bytes(), None)
+            private = load_pem_private_key(
+                path.read_bytes() if isinstance(path, Path) else path, None
+            )
             if isinstance(private, Ed25519PrivateKey):
                 return Signer(
                     Key(self.origin, private.public_key().public_bytes_raw()), private.sign
                 )
         except (OSError, ValueError, TypeError, UnsupportedAlgorithm):
             pass
+        where = path if isinstance(path, Path) else self.ledger.store.where
         message = (
-            f"Cannot read an unencrypted Ed25519 key from {path}. Check the path and its "
+            f"Cannot read an unencrypted Ed25519 key from {where}. Check the path and its "
             "permissions, or make one with `openssl genpkey -algorithm ed25519`."
         )
         raise ColonyError("ledger_unavailable", message)

@@ -1,9 +1,11 @@
 """The ledger of one state folder: append to it, and read evidence back."""
 
 import asyncio
+import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from hashlib import blake2b, sha256
 from pathlib import Path
@@ -12,8 +14,8 @@ from weakref import WeakSet
 
 import msgspec
 
-from colonyforge.errors import ColonyError
-from colonyforge.ledger.locks import Locks
+from colonyforge.errors import ColonyError, require_extra
+from colonyforge.ledger.locks import Locks, NamedLocks
 from colonyforge.ledger.records import (
     SALT_SIZE,
     Entry,
@@ -25,7 +27,8 @@ from colonyforge.ledger.records import (
     new_id,
     now,
 )
-from colonyforge.ledger.store import Row, Store, unavailable
+from colonyforge.ledger.sqlite import SqliteStore
+from colonyforge.ledger.store import BUCKET, MOVED, Row, Store, unavailable
 from colonyforge.ledger.writer import Pace, Transaction, Writer
 
 T = TypeVar("T")
@@ -33,6 +36,7 @@ T = TypeVar("T")
 LEDGER_FILE = "ledger.db"
 
 _ERASING = "erasing-"
+_NEW_WORK = ("evidence", "input", "answer")
 _END = 2**62
 
 
@@ -43,23 +47,40 @@ class Ledger:
     """
 
     def __init__(self, home: Path) -> None:
+        """It lies in `home`, unless COLONY_LEDGER names a database."""
         self.home = home
+        self.refusal = ""
+        """Why no new work is taken on for now, if there is a reason."""
         self._local = threading.local()
         self._readers: WeakSet[Store] = WeakSet()
         with ExitStack() as undo:
             try:
-                path = _create_home(home)
-                self.locks = Locks.open(home / "locks")  # first, so that no restore can begin
-                undo.callback(self.locks.close)
-                store = Store(path)
+                _create_home(home)
+                # First, so that no restore can begin.
+                self.local_locks = undo.enter_context(closing(Locks.open(home / "locks")))
+                store, self.locks = self._open_store()
                 undo.callback(store.close)
                 store.prepare()
-                self._secret = store.secret()
+                self._secret = store.kept("secret", os.urandom(32)) or b""
+                _check_place(store)
                 self._finish_erasures(store)
             except (OSError, sqlite3.Error) as error:
                 raise unavailable(home, error) from None
             undo.pop_all()
+        self._twin = store.twin
         self._writer = Writer(store)
+
+    def _open_store(self) -> tuple[Store, NamedLocks]:
+        if url := os.environ.get("COLONY_LEDGER"):
+            require_extra("cluster", "psycopg", "A ledger in PostgreSQL")
+            from colonyforge.ledger.postgres import AdvisoryLocks, PostgresStore
+
+            return PostgresStore(url), AdvisoryLocks(url)
+        if not (path := self.home / LEDGER_FILE).exists():
+            # Only SQLite may open the file: closing any other descriptor would drop its locks.
+            with closing(sqlite3.connect(path)):
+                path.chmod(0o600)
+        return SqliteStore(path), self.local_locks
 
     def close(self) -> None:
         self._local = threading.local()
@@ -67,6 +88,7 @@ class Ledger:
             reader.close()
         self._writer.close()
         self.locks.close()
+        self.local_locks.close()
 
     @contextmanager
     def erasing(self) -> Iterator[None]:
@@ -87,6 +109,12 @@ class Ledger:
         `began` is when the work behind it started, if earlier than the entry. Raises `Taken` if
         another record holds its claim. Appending an entry again does no harm.
         """
+        if (
+            self.refusal
+            and entry.record.kind in _NEW_WORK
+            and entry.record.run in ("", entry.record.id)
+        ):
+            raise ColonyError("ledger_unavailable", self.refusal)
         return self._writer.submit((entry, began or entry.record.time))
 
     def transact(self, change: Callable[[Transaction], T]) -> "asyncio.Future[T]":
@@ -103,7 +131,7 @@ class Ledger:
         try:
             return cast(Store, self._local.store)
         except AttributeError:
-            store = self._local.store = Store(self.home / LEDGER_FILE)
+            store = self._local.store = self._twin()
             self._readers.add(store)
             return store
 
@@ -124,10 +152,10 @@ class Ledger:
 
     def under(self, source: str, start: int = 0) -> list[Evidence]:
         """The records linked to a parent, run, lookup key or claim, from the index `start`."""
-        return [to_evidence(row) for row in list(self.store.linked(source, start))]
+        return _to_evidence_all(self.store.linked(source, start))
 
     def latest(self, source: str) -> Evidence | None:
-        rows = list(self.store.last_linked(source, _END, 1))
+        rows = self.store.last_linked(source, _END, 1)
         return to_evidence(rows[0]) if rows else None
 
     def walk(
@@ -138,13 +166,13 @@ class Ledger:
         With `unless`, a record is passed over if another is linked to that prefix and its id.
         """
         before = _END
-        while rows := list(self.store.last_linked(source, before, 32, unless)):
+        while rows := self.store.last_linked(source, before, 32, unless):
             yield from (to_evidence(row) for row in rows if wanted(decode_leaf(row.leaf)))
             before = rows[-1].seq
 
     def read(self, start: int = 0, limit: int = -1) -> list[Evidence]:
         """Records in order, from the index `start`."""
-        return [to_evidence(row) for row in list(self.store.rows(start, limit))]
+        return _to_evidence_all(list(self.store.rows(start, limit)))
 
     def key(self, *parts: Any) -> str:
         """A lookup key that gives nothing away about `parts` without this ledger's secret."""
@@ -158,9 +186,9 @@ def to_evidence(row: Row) -> Evidence:
         state = _state(record.valid_until, row.mark)
         if state == "erased":
             return Evidence(row.seq, record, state, {})
-        if sha256(row.payload).hexdigest() == record.fingerprint:
-            payload = msgspec.json.decode(memoryview(row.payload)[SALT_SIZE:])
-            return Evidence(row.seq, record, state, payload)
+        if sha256(stored := row.payload).hexdigest() == record.fingerprint:
+            payload = msgspec.json.decode(memoryview(stored)[SALT_SIZE:])
+            return Evidence(row.seq, record, state, payload, row.bucket.url if row.bucket else "")
     except msgspec.DecodeError:
         pass
     message = f"Evidence {row.id} has been altered or damaged. Run `colony ledger verify`."
@@ -173,14 +201,29 @@ def _state(expires: int | None, mark: str | None) -> State:
     return "expired" if expires is not None and expires <= now() else "valid"
 
 
-def _create_home(home: Path) -> Path:
-    path = home / LEDGER_FILE
-    if not path.exists():
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not any(home.iterdir()):  # a folder that holds other things is not ours to hide
-            home.chmod(home.stat().st_mode & 0o700)
-            (home / ".gitignore").write_text("*\n")
-        # Only SQLite may open the file: closing any other descriptor would drop its locks.
-        with closing(sqlite3.connect(path)):
-            path.chmod(0o600)
-    return path
+def _create_home(home: Path) -> None:
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not any(home.iterdir()):  # a folder that holds other things is not ours to hide
+        home.chmod(home.stat().st_mode & 0o700)
+        (home / ".gitignore").write_text("*\n")
+
+
+def _check_place(store: Store) -> None:
+    """A ledger remembers where it has gone and where its payloads are, so neither can be split."""
+    if moved := store.kept(MOVED):
+        message = f"This ledger has moved to {moved.decode()}. Set COLONY_LEDGER."
+        raise ColonyError("ledger_unavailable", message)
+    if url := os.environ.get("COLONY_PAYLOADS"):
+        from colonyforge.ledger.bucket import open_bucket
+
+        wanted = open_bucket(url).url.encode()
+        if (known := store.kept(BUCKET, wanted) or b"") != wanted:
+            message = f"This ledger's payloads are in {known.decode()}. Correct COLONY_PAYLOADS."
+            raise ColonyError("ledger_unavailable", message)
+
+
+def _to_evidence_all(rows: list[Row]) -> list[Evidence]:
+    if sum(row.bucket is not None for row in rows) < 4:
+        return list(map(to_evidence, rows))
+    with ThreadPoolExecutor(32) as threads:
+        return list(threads.map(to_evidence, rows))

@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import os
 import threading
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from pathlib import Path
@@ -30,8 +31,31 @@ _files: dict[Path, _File] = {}
 os.register_at_fork(after_in_child=_files.clear)  # a child inherits no lock
 
 
-class Locks:
-    """Each name locks one byte of an empty file."""
+class NamedLocks(ABC):
+    @abstractmethod
+    def try_acquire(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def release(self, name: str) -> None: ...
+
+    @abstractmethod
+    def is_held(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def renew(self) -> None:  # noqa: B027
+        """Make sure of the locks that are held, where they can be lost."""
+
+    async def acquire(self, name: str) -> None:
+        pause = 0.002
+        while not self.try_acquire(name):
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, 0.1)
+
+
+class Locks(NamedLocks):
+    """For one machine. Each name locks one byte of an empty file."""
 
     def __init__(self, path: Path, file: _File) -> None:
         self._path = path
@@ -73,7 +97,7 @@ class Locks:
 
     def try_acquire(self, name: str) -> bool:
         with _guard:
-            file, offset = self._open_file(), _offset(name)
+            file, offset = self._open_file(), number_of(name)
             if name in file.held:
                 return False
             for _ in range(_TRIES):  # a process that is only looking gets in the way for a moment
@@ -85,12 +109,6 @@ class Locks:
                 os.sched_yield()
             return False
 
-    async def acquire(self, name: str) -> None:
-        pause = 0.002
-        while not self.try_acquire(name):
-            await asyncio.sleep(pause)
-            pause = min(pause * 1.5, 0.1)
-
     def release(self, name: str) -> None:
         with _guard:
             self._release(name)
@@ -98,12 +116,12 @@ class Locks:
     def is_held(self, name: str) -> bool:
         with _guard:
             file = self._open_file()
-            return name in file.held or _is_held_elsewhere(file, _offset(name))
+            return name in file.held or _is_held_elsewhere(file, number_of(name))
 
     def _release(self, name: str) -> None:
         if self._file.held.get(name) is self:
             del self._file.held[name]
-            fcntl.lockf(self._file.descriptor, fcntl.LOCK_UN, 1, _offset(name))
+            fcntl.lockf(self._file.descriptor, fcntl.LOCK_UN, 1, number_of(name))
 
     def _open_file(self) -> _File:
         if self._closed:  # the descriptor's number may belong to another file by now
@@ -128,5 +146,5 @@ def _is_held_elsewhere(file: _File, offset: int) -> bool:
     return False
 
 
-def _offset(name: str) -> int:
+def number_of(name: str) -> int:
     return int.from_bytes(blake2b(name.encode(), digest_size=7).digest())

@@ -30,10 +30,6 @@ class Frontier:
         self.size = size
         self._peaks = list(peaks)
 
-    @classmethod
-    def load(cls, size: int, nodes: Nodes) -> "Frontier":
-        return cls(size, _peaks(0, size, nodes))
-
     def append(self, leaf_hash: bytes) -> bytes:
         """Add a leaf. Returns the hashes that it completes, lowest first, joined."""
         completed = node = leaf_hash

@@ -39,6 +39,8 @@ Kind = Literal[
     "revocation",
     "erasure",
     "cancellation",
+    "upload",  # payloads that have gone to the bucket
+    "task",  # a step for a worker, or what the worker made of it
 ]
 
 
@@ -118,6 +120,7 @@ class Evidence(msgspec.Struct, frozen=True):
     record: Record
     state: State
     payload: dict[str, Any]  # empty once erased
+    bucket: str = ""  # where the payload has been uploaded to
 
     @property
     def id(self) -> str:
@@ -130,6 +133,7 @@ class Evidence(msgspec.Struct, frozen=True):
     def describe(self) -> dict[str, Any]:
         """The record as users see it."""
         record = self.record
+        pointer = f"{self.bucket}/{record.id}" if self.bucket else f"ledger:{self.index}"
         optional = ("run", "version", "config", "model", "copy_of", "targets", "verdict")
         return {
             "evidence_id": record.id,
@@ -145,7 +149,7 @@ class Evidence(msgspec.Struct, frozen=True):
             "fingerprint": record.fingerprint,
             "parents": list(record.parents),
             "access_policy": msgspec.to_builtins(record.policy or Policy()),
-            "data_pointer": None if self.state == "erased" else f"ledger:{self.index}",
+            "data_pointer": None if self.state == "erased" else pointer,
             **{field: getattr(record, field) for field in optional if getattr(record, field)},
             "data": self.data,
             "details": {key: value for key, value in self.payload.items() if key != "data"},

@@ -1,38 +1,50 @@
-"""The ledger's tables in SQLite, and every statement that reads or writes them."""
+"""The ledger's tables, and the statements on them that SQLite and PostgreSQL share."""
 
-import os
-import sqlite3
-import time
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from functools import cache
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 import msgspec
 
 from colonyforge.errors import ColonyError
-from colonyforge.ledger.merkle import HASH_SIZE
+from colonyforge.ledger.merkle import HASH_SIZE, Frontier
+from colonyforge.ledger.records import SALT_SIZE
+
+if TYPE_CHECKING:
+    from colonyforge.ledger.bucket import Bucket
 
 BUSY_SECONDS = 60
+BUCKET = "bucket"
+"""The name under which the address of uploaded payloads is kept."""
 
-# Append only: a released step never changes. A file's user_version counts the steps it has had.
-_MIGRATIONS = [
+MOVED = "moved"
+"""Kept in a ledger that has been moved: where to. It then refuses to open, for it would fork."""
+
+# Append only: a released step never changes. A ledger's format version counts the steps it has had.
+MIGRATIONS = [
     [
         # `seq` is the leaf index. `payload` starts with its salt. `hashes` is what the leaf
         # completed in the tree. `expires` repeats the leaf's valid_until for quick checks.
         """CREATE TABLE records (
-            seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, expires INTEGER,
-            hashes BLOB NOT NULL, leaf BLOB NOT NULL, lookups TEXT, payload BLOB NOT NULL)""",
+            seq {integer} PRIMARY KEY, id {text} NOT NULL UNIQUE, expires {integer},
+            hashes {bytes} NOT NULL, leaf {bytes} NOT NULL, lookups {text},
+            payload {bytes} NOT NULL)""",
         # From a parent, run, model, configuration or lookup key to the records under it.
-        "CREATE TABLE links (source TEXT, seq INTEGER, PRIMARY KEY (source, seq)) WITHOUT ROWID",
+        "CREATE TABLE links (source {text}, seq {integer}, PRIMARY KEY (source, seq)) {by_key}",
         # The outcome of status records, already spread to descendants.
-        "CREATE TABLE marks (source TEXT PRIMARY KEY, state TEXT, time INTEGER) WITHOUT ROWID",
-        "CREATE TABLE head (size INTEGER NOT NULL, secret BLOB NOT NULL)",
-        "INSERT INTO head VALUES (0, :secret)",
+        "CREATE TABLE marks (source {text} PRIMARY KEY, state {text}, time {integer}) {by_key}",
+        "CREATE TABLE head (size {integer} NOT NULL)",
+        "INSERT INTO head VALUES (0)",
+        # Secrets and cursors, which are not evidence.
+        "CREATE TABLE kept (name {text} PRIMARY KEY, value {bytes} NOT NULL)",
     ],
 ]
-FORMAT_VERSION = len(_MIGRATIONS)
+FORMAT_VERSION = len(MIGRATIONS)
+
+_PAGE = 512
+_NO_SALT = bytes(SALT_SIZE)
 
 
 class Row(NamedTuple):
@@ -42,8 +54,15 @@ class Row(NamedTuple):
     hashes: bytes
     leaf: bytes
     lookups: str | None
-    payload: bytes
+    local: bytes
+    """What the database holds of the payload: nothing, once it is erased or uploaded."""
     mark: str | None
+    bucket: "Bucket | None" = None
+    """Where the payload is, if it has been uploaded."""
+
+    @property
+    def payload(self) -> bytes:
+        return self.bucket.get(self.id) if self.bucket else self.local
 
 
 class Brief(NamedTuple):
@@ -58,222 +77,230 @@ class Mark(NamedTuple):
     time: int
 
 
-_ROWS = """SELECT records.seq, id, expires, CAST(hashes AS BLOB), CAST(leaf AS BLOB),
-    CAST(lookups AS TEXT), CAST(payload AS BLOB), state
-    FROM {} LEFT JOIN marks ON marks.source = records.id """
-_RECORDS = _ROWS.format("records")
-_LINKED = _ROWS.format("links JOIN records USING (seq)") + "WHERE links.source = ? "
-_EACH = "(SELECT value FROM json_each(?))"
+class Outage(ColonyError):
+    """The database is out of reach for now. Whether a commit went through is not known."""
 
 
-class Store:
+class Store(ABC):
     """One connection, for one thread at a time."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.db = sqlite3.connect(
-            path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
-        )
-        self.db.execute("PRAGMA synchronous = FULL")
-        self.db.execute("PRAGMA fullfsync = ON")  # macOS needs this to reach the disk
-        self.db.execute("PRAGMA secure_delete = ON")
-        self.db.execute("PRAGMA temp_store = MEMORY")  # no content in stray temporary files
+    is_shared = False
+    """Whether machines other than this one may be using it."""
+    where: str
+    """For messages. It holds no password."""
+    _each: str
+    """The items of a parameter that is a JSON array, as a table with the column `value`."""
+    _columns: str
 
-    def close(self) -> None:
-        self.db.close()
+    @abstractmethod
+    def twin(self) -> Self:
+        """Another connection to the same ledger."""
 
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
     def prepare(self) -> None:
-        """Bring a new or older file up to this release's format."""
-        if self._version() == FORMAT_VERSION:
-            return
-        self._enter_wal_mode()
-        with self.transaction():
-            for statements in _MIGRATIONS[self._version() :]:
-                for statement in statements:
-                    self.db.execute(statement, {"secret": os.urandom(32)})
-            self.db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        """Bring a new or older ledger up to this release's format."""
 
-    def _version(self) -> int:
-        version: int = self._one("PRAGMA user_version")
-        if version > FORMAT_VERSION:
-            message = f"{self.path} has the later format {version}. Upgrade colonyforge."
-            raise ColonyError("ledger_unavailable", message)
-        return version
+    @abstractmethod
+    def transaction(self, *, write: bool = True) -> AbstractContextManager[None]:
+        """Writing excludes every other writer, in any process. Reading is of one moment."""
 
-    def _enter_wal_mode(self) -> None:
-        # SQLite does not wait for this lock, and several processes may be creating the file.
-        give_up = time.monotonic() + BUSY_SECONDS
-        while True:
-            try:
-                self.db.execute("PRAGMA journal_mode = WAL").fetchall()
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
-                    raise
-                time.sleep(0.01)
+    @abstractmethod
+    def append(self, records: Sequence[Any], links: Sequence[Any], size: int) -> None:
+        """Insert rows, each table's given as one flat list of values, and move the head."""
 
-    @contextmanager
-    def transaction(self, mode: str = "IMMEDIATE") -> Iterator[None]:
-        """IMMEDIATE excludes every other writer, in any process; DEFERRED is a stable view."""
-        self.db.execute(f"BEGIN {mode}")
-        try:
-            yield
-            self.db.execute("COMMIT")
-        except BaseException:
-            with suppress(sqlite3.Error):  # after some errors SQLite has rolled back already
-                self.db.execute("ROLLBACK")
-            raise
+    @abstractmethod
+    def free(self, seqs: Sequence[int], *, lookups: bool) -> None:
+        """Destroy the local payloads of these records, with their salts."""
+
+    @abstractmethod
+    def recover(self, error: Exception) -> ColonyError:
+        """Make ready for the next commit after a failed one, and say what went wrong.
+
+        `details["entry"]` is true if one bad entry may be to blame.
+        """
+
+    @abstractmethod
+    def _run(self, query: str, *values: Any) -> list[Any]:
+        """The rows of a statement whose parameters are written `?`."""
+
+    def scrub(self, seconds: float = BUSY_SECONDS) -> None:  # noqa: B027
+        """Get rid of older copies of what was erased, as far as the database allows."""
+
+    def shrink(self, start: int, end: int) -> None:  # noqa: B027
+        """Give back the room of payloads that were freed, where `free` does not."""
 
     def damage(self) -> list[str]:
         """What the database itself finds wrong, such as an index that misses a row."""
-        return [
-            found for (found,) in self.db.execute("PRAGMA integrity_check(10)") if found != "ok"
-        ]
+        return []
 
     def size(self) -> int:
-        size: int = self._one("SELECT size FROM head")
-        return size
+        return int(self._one("SELECT size FROM head"))
 
-    def secret(self) -> bytes:
-        secret: bytes = self._one("SELECT secret FROM head")
-        return secret
+    def kept(self, name: str, default: bytes | None = None) -> bytes | None:
+        """A kept value. The first `default` that anyone gives becomes the value."""
+        value: bytes | None = self._one("SELECT value FROM kept WHERE name = ?", name)
+        if value is None and default is not None:
+            self._run("INSERT INTO kept VALUES (?, ?) ON CONFLICT DO NOTHING", name, default)
+            return self.kept(name)
+        return value
+
+    def keep(self, name: str, value: bytes) -> None:
+        query = "INSERT INTO kept VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = ?"
+        self._run(query, name, value, value)
+
+    def all_kept(self) -> dict[str, bytes]:
+        return dict(self._run("SELECT name, value FROM kept"))
+
+    def bucket(self) -> "Bucket | None":
+        if not (url := self.kept(BUCKET)):
+            return None
+        from colonyforge.ledger.bucket import open_bucket
+
+        return open_bucket(url.decode())
 
     def node(self, level: int, index: int) -> bytes:
-        seq = ((index + 1) << level) - 1
-        hashes = self._one("SELECT CAST(hashes AS BLOB) FROM records WHERE seq = ?", seq) or b""
-        node: bytes = hashes[level * HASH_SIZE : (level + 1) * HASH_SIZE]
-        if len(node) != HASH_SIZE:
-            message = f"Record {seq} of the ledger is damaged. Run `colony ledger verify`."
-            raise ColonyError("ledger_unavailable", message)
-        return node
+        return self._nodes([(level, index)])[0]
+
+    def frontier(self, size: int) -> Frontier:
+        levels = [level for level in reversed(range(size.bit_length())) if size >> level & 1]
+        return Frontier(size, self._nodes([(level, (size >> level) - 1) for level in levels]))
 
     def row(self, record_id: str) -> Row | None:
-        return next(self._rows(_RECORDS + "WHERE id = ? LIMIT 1", record_id), None)
+        return next(iter(self._rows("records", "id = ?", record_id)), None)
 
     def status(self, record_id: str) -> tuple[int | None, str | None] | None:
         """A record's expiry and mark, without reading the record."""
         query = "SELECT expires, state FROM records LEFT JOIN marks ON source = id WHERE id = ?"
-        found = self.db.execute(query, (record_id,)).fetchone()
-        return cast("tuple[int | None, str | None] | None", found)
+        found = self._run(query, record_id)
+        return cast("tuple[int | None, str | None]", found[0]) if found else None
 
     def rows(self, start: int = 0, limit: int = -1) -> Iterator[Row]:
-        return self._rows(_RECORDS + "WHERE seq >= ? ORDER BY seq LIMIT ?", start, limit)
+        """In order, a page at a time. Pages start small, since a payload may be a whole book."""
+        page = 4
+        while limit:
+            wanted = page if limit < 0 else min(page, limit)
+            found = self._rows("records", "seq >= ? ORDER BY seq LIMIT ?", start, wanted)
+            yield from found
+            if len(found) < wanted:
+                return
+            start, limit = found[-1].seq + 1, limit - wanted if limit > 0 else limit
+            is_light = sum(len(row.local) for row in found) < 2**22
+            page = min(page * 4, _PAGE) if is_light else max(page // 4, 1)
 
-    def linked(self, source: str, start: int = 0) -> Iterator[Row]:
-        return self._rows(_LINKED + "AND links.seq >= ? ORDER BY links.seq", source, start)
+    def linked(self, source: str, start: int = 0) -> list[Row]:
+        condition = "links.source = ? AND links.seq >= ? ORDER BY links.seq"
+        return self._rows("links JOIN records USING (seq)", condition, source, start)
 
-    def last_linked(self, source: str, before: int, limit: int, unless: str = "") -> Iterator[Row]:
-        query, values = _LINKED + "AND links.seq < ? ", [source, before]
+    def last_linked(self, source: str, before: int, limit: int, unless: str = "") -> list[Row]:
+        condition, values = "links.source = ? AND links.seq < ? ", [source, before]
         if unless:
-            query += "AND NOT EXISTS (SELECT 1 FROM links later WHERE later.source = ? || id) "
+            condition += "AND NOT EXISTS (SELECT 1 FROM links later WHERE later.source = ? || id) "
             values.append(unless)
-        return self._rows(query + "ORDER BY links.seq DESC LIMIT ?", *values, limit)
+        condition += "ORDER BY links.seq DESC LIMIT ?"
+        return self._rows("links JOIN records USING (seq)", condition, *values, limit)
 
     def links(self) -> Iterator[tuple[str, int]]:
-        return self.db.execute("SELECT source, seq FROM links")
+        query = (
+            "SELECT source, seq FROM links WHERE (source, seq) > (?, ?) ORDER BY 1, 2 LIMIT 9999"
+        )
+        after = "", -(2**63)
+        while found := self._run(query, *after):
+            yield from found
+            after = found[-1]
 
     def taken(self, claims: Collection[str]) -> set[str]:
-        query = f"SELECT source FROM links WHERE source IN {_EACH}"
-        return {source for (source,) in self.db.execute(query, (_array(claims),))}
+        query = f"""SELECT value FROM {self._each}
+            WHERE EXISTS (SELECT 1 FROM links WHERE source = value)"""
+        return {source for (source,) in self._run(query, as_array(claims))}
 
     def marks(self, sources: Collection[str] | None = None) -> dict[str, Mark]:
         """The marks on `sources`, or all of them."""
         if sources is None:
-            found = self.db.execute("SELECT * FROM marks")
+            found = self._run("SELECT * FROM marks")
         else:
-            query = f"SELECT * FROM marks WHERE source IN {_EACH}"
-            found = self.db.execute(query, (_array(sources),))
+            query = f"SELECT * FROM marks WHERE source IN (SELECT value FROM {self._each})"
+            found = self._run(query, as_array(sources))
         return {source: Mark(state, when) for source, state, when in found}
 
     def mark(self, sources: Collection[str], state: str, when: int) -> None:
         """Erased is final: no later mark replaces it."""
-        self.db.execute(
-            """INSERT INTO marks SELECT value, ?, ? FROM json_each(?) WHERE true
-            ON CONFLICT DO UPDATE SET state = excluded.state, time = excluded.time
-            WHERE state != 'erased'""",
-            (state, when, _array(sources)),
-        )
+        query = f"""INSERT INTO marks SELECT value, ?, ? FROM {self._each} WHERE true
+            ON CONFLICT (source) DO UPDATE SET state = excluded.state, time = excluded.time
+            WHERE marks.state != 'erased'"""
+        self._run(query, state, when, as_array(sorted(set(sources))))
 
     def descendants(self, sources: Collection[str]) -> list[Brief]:
         """The records among `sources`, and all those below any source, in order."""
-        query = """WITH RECURSIVE fallen(source) AS (
-                SELECT value FROM json_each(?)
+        query = f"""WITH RECURSIVE fallen(source) AS (
+                SELECT value FROM {self._each}
                 UNION SELECT id FROM fallen JOIN links USING (source) JOIN records USING (seq))
-            SELECT seq, id, leaf, lookups FROM fallen CROSS JOIN records ON id = source"""
-        return sorted(map(Brief._make, self.db.execute(query, (_array(sources),))))
+            SELECT seq, id, leaf, lookups FROM fallen CROSS JOIN records WHERE id = source"""
+        return sorted(map(Brief._make, self._run(query, as_array(sources))))
 
     def unlink(self, keys: Collection[str]) -> None:
-        self.db.execute(f"DELETE FROM links WHERE source IN {_EACH}", (_array(keys),))
+        query = f"DELETE FROM links WHERE source IN (SELECT value FROM {self._each})"
+        self._run(query, as_array(keys))
 
     def blank(self, records: Sequence[Brief]) -> None:
-        """Destroy payloads, salts and lookup keys.
+        """Destroy payloads, salts and lookup keys."""
+        seqs: dict[str, list[int]] = {}
+        for brief in records:
+            for key in (brief.lookups or "").split():
+                seqs.setdefault(key, []).append(brief.seq)
+        for key, linked in seqs.items():
+            self._run(
+                f"DELETE FROM links WHERE source = ? AND {self._among()}", key, as_array(linked)
+            )
+        self.free([brief.seq for brief in records], lookups=True)
 
-        They are overwritten at the same length. A row that shrank would have SQLite move its
-        neighbours about, and leave stale copies of them that no later erasure could reach.
-        """
-        links = [(key, brief.seq) for brief in records for key in (brief.lookups or "").split()]
-        self.db.executemany("DELETE FROM links WHERE source = ? AND seq = ?", links)
-        self.db.execute(
-            f"""UPDATE records SET payload = zeroblob(length(payload)),
-                lookups = iif(lookups IS NULL, NULL, printf('%*s', length(lookups), ''))
-            WHERE seq IN {_EACH}""",
-            (_array([brief.seq for brief in records]),),
-        )
+    def _among(self) -> str:
+        return f"seq IN (SELECT CAST(value AS BIGINT) FROM {self._each})"
 
-    def scrub(self, seconds: float = BUSY_SECONDS) -> None:
-        """Empty the write-ahead log, which holds earlier versions of pages."""
-        give_up = time.monotonic() + seconds
-        # Writers wait while this waits for readers, so it never waits long at a time.
-        with closing(sqlite3.connect(self.path, timeout=0.1)) as db:
-            db.execute("PRAGMA fullfsync = ON")
-            while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                if time.monotonic() > give_up:
-                    message = (
-                        "The content is erased, but a long read such as a backup keeps an old "
-                        "copy on disk. Erase again once it has finished."
-                    )
-                    raise ColonyError("ledger_unavailable", message)
-                time.sleep(0.05)
+    def _nodes(self, places: Sequence[tuple[int, int]]) -> list[bytes]:
+        seqs = [((index + 1) << level) - 1 for level, index in places]
+        query = f"SELECT seq, hashes FROM records WHERE seq IN ({','.join('?' * len(seqs))})"
+        stored = dict(self._run(query, *seqs)) if seqs else {}
+        nodes = []
+        for seq, (level, _) in zip(seqs, places, strict=True):
+            nodes.append(stored.get(seq, b"")[level * HASH_SIZE : (level + 1) * HASH_SIZE])
+            if not isinstance(nodes[-1], bytes) or len(nodes[-1]) != HASH_SIZE:
+                message = f"Record {seq} of the ledger is damaged. Run `colony ledger verify`."
+                raise ColonyError("ledger_unavailable", message)
+        return nodes
 
-    def append(self, records: Sequence[Any], links: Sequence[Any], size: int) -> None:
-        """Insert rows, each table's given as one flat list of values, and move the head."""
-        self._insert("records", 7, records)
-        self._insert("links", 2, links)
-        self.db.execute("UPDATE head SET size = ?", (size,))
-
-    def _insert(self, table: str, width: int, values: Sequence[Any]) -> None:
-        # executemany would give up and win back the GIL for every row. Statements of 2^k rows
-        # do so a few times per batch, and are few enough to stay compiled.
-        start = 0
-        while rows := (len(values) - start) // width:
-            count = min(1 << rows.bit_length() - 1, 512)
-            end = start + count * width
-            self.db.execute(_insert_statement(table, width, count), values[start:end])
-            start = end
-
-    def _rows(self, query: str, *values: Any) -> Iterator[Row]:
-        return map(Row._make, self.db.execute(query, values))
+    def _rows(self, tables: str, condition: str, *values: Any) -> list[Row]:
+        query = f"SELECT {self._columns}, state FROM {tables} LEFT JOIN marks ON marks.source = id "
+        rows = [Row(*found) for found in self._run(f"{query} WHERE {condition}", *values)]
+        if any(map(_is_away, rows)) and (bucket := self.bucket()):
+            return [row._replace(bucket=bucket) if _is_away(row) else row for row in rows]
+        return rows
 
     def _one(self, query: str, *values: Any) -> Any:
-        found = self.db.execute(query, values).fetchone()
-        return found[0] if found else None
+        found = self._run(query, *values)
+        return found[0][0] if found else None
+
+    def _check_version(self, version: int) -> int:
+        if version > FORMAT_VERSION:
+            message = f"{self.where} has the later format {version}. Upgrade colonyforge."
+            raise ColonyError("ledger_unavailable", message)
+        return version
 
 
-@cache
-def _insert_statement(table: str, width: int, count: int) -> str:
-    # A failure rolls back the whole batch, which spares SQLite a journal for each statement.
-    row = f"({','.join('?' * width)})"
-    return f"INSERT OR ROLLBACK INTO {table} VALUES {','.join([row] * count)}"
+def _is_away(row: Row) -> bool:
+    return row.mark != "erased" and _NO_SALT.startswith(row.local[:SALT_SIZE])
 
 
-def _array(items: Collection[str] | Collection[int]) -> str:
+def as_array(items: Collection[str] | Collection[int]) -> str:
     return msgspec.json.encode(items).decode()
 
 
 def unavailable(path: Path, error: Exception) -> ColonyError:
-    """Why the ledger cannot be used, and what to do."""
+    """Why the state folder cannot be used, and what to do."""
     reason = getattr(error, "strerror", None) or error
     fix = "Free some space or fix its permissions, or set COLONY_HOME to a writable folder."
-    if type(error) is sqlite3.DatabaseError:
+    if type(error).__name__ == "DatabaseError":
         fix = "Run `colony ledger verify`, and restore a backup if it is damaged."
     return ColonyError("ledger_unavailable", f"Cannot use the ledger in {path}: {reason}. {fix}")

@@ -2,11 +2,11 @@
 
 import asyncio
 import os
-import sqlite3
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import islice
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 from weakref import WeakSet
@@ -14,15 +14,11 @@ from weakref import WeakSet
 from colonyforge.errors import ColonyError
 from colonyforge.ledger.merkle import Frontier
 from colonyforge.ledger.records import Entry, Record
-from colonyforge.ledger.store import Mark, Store, unavailable
+from colonyforge.ledger.store import Mark, Outage, Store
 
 _MAX_BATCH = 4096
 _SEVERITY = ["", "cancelled", "revoked", "erased"]
-# Errors that one entry can cause, such as an id that is in use or a value that cannot be stored.
-_ENTRY_FAULTS = (sqlite3.IntegrityError, sqlite3.DataError, OverflowError, UnicodeError)
-# Errors that outlast their cause until the connection is closed. After a failed unlock SQLite waits
-# for its own lock, and after a failed open it settles for reading.
-_LASTING_FAULTS = (sqlite3.SQLITE_PROTOCOL, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_READONLY)
+_OUTAGE_SECONDS = 20
 
 Append = tuple[Entry, int]
 """An entry, and the time at which the work behind it began."""
@@ -129,7 +125,6 @@ class Writer:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._disconnected = False
         self._frontier: Frontier | None = None
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._closed = False
@@ -189,7 +184,7 @@ class Writer:
         batch, futures = zip(*jobs, strict=True)
         outcomes = self._commit(lambda transaction: transaction.append(batch))
         if isinstance(outcomes, ColonyError):
-            if len(jobs) > 1 and isinstance(outcomes.__cause__, _ENTRY_FAULTS):
+            if len(jobs) > 1 and outcomes.details.get("entry"):
                 # Callers who merely shared a commit with a bad entry do not fail with it.
                 self._append(jobs[: len(jobs) // 2])
                 self._append(jobs[len(jobs) // 2 :])
@@ -198,35 +193,35 @@ class Writer:
         _deliver(futures, outcomes)
 
     def _commit(self, change: Change) -> Any:
-        """The result of `change` once it is durable, or the error that undid it."""
-        frontier = self._frontier
-        self._frontier = None  # a failure leaves it ahead of the disk
-        try:
-            store = self._connected()
-            with store.transaction():
-                size = store.size()
-                if frontier is None or frontier.size != size:  # another process has written
-                    frontier = Frontier.load(size, store.node)
-                transaction = Transaction(store, frontier)
-                result = change(transaction)
-        except ColonyError as error:
-            return error
-        except Exception as error:
-            if getattr(error, "sqlite_errorcode", None) in _LASTING_FAULTS:
-                self._store.close()
-                self._disconnected = True
-            failure = unavailable(self._store.path.parent, error)
-            failure.__cause__ = error
-            return failure
+        """The result of `change` once it is durable, or the error that undid it.
+
+        It outlasts a short outage, so that the outcome of a side effect is not lost to one.
+        """
+        store, give_up = self._store, time.monotonic() + _OUTAGE_SECONDS
+        doubtful: Transaction | None = None  # its commit was sent, and no reply came
+        while True:
+            frontier, self._frontier = self._frontier, None  # a failure leaves it ahead of the disk
+            try:
+                with store.transaction():
+                    if not (doubtful and any(map(store.status, islice(doubtful.written, 1)))):
+                        size, doubtful = store.size(), None
+                        if frontier is None or frontier.size != size:  # another process has written
+                            frontier = store.frontier(size)
+                        transaction = Transaction(store, frontier)
+                        result, doubtful = change(transaction), transaction
+                break
+            except Outage as outage:
+                if self._closed or time.monotonic() > give_up:
+                    return outage
+                time.sleep(0.2)
+            except ColonyError as error:
+                return error
+            except Exception as error:
+                return store.recover(error)
         self._frontier = frontier
         for entry in transaction.written.values():
             entry.stored = True
         return result
-
-    def _connected(self) -> Store:
-        if self._disconnected:
-            self._store, self._disconnected = Store(self._store.path), False
-        return self._store
 
 
 def _disown_writers() -> None:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 
-from colonyforge.ledger import Ledger, now, recall
+from colonyforge.ledger import Ledger, now, recall, uploads
 from colonyforge.ledger.recall import Recall
 from colonyforge.ledger.records import decode_leaf
 
@@ -13,13 +13,15 @@ _BATCH = 5000
 async def erase(
     ledger: Ledger, sources: Sequence[str], *, by: str, reason: str, dry_run: bool = False
 ) -> Recall:
-    """Erase from the ledger, and then from the search index."""
+    """Erase from the ledger, and then from the search index and the bucket."""
     from colonyforge.ledger.search import forget
 
     async def work() -> Recall:
         erased = await recall.erase(ledger, sources, by=by, reason=reason, dry_run=dry_run)
         if not dry_run:
             await asyncio.to_thread(forget, ledger, erased.indexes)
+            if bucket := ledger.store.bucket():
+                await uploads.remove(ledger, bucket, [record.id for record in erased.affected])
         return erased
 
     return await asyncio.shield(work())  # half an erasure would leave copies behind

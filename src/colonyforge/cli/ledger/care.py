@@ -1,15 +1,23 @@
-"""Backing the ledger up, and restoring it."""
+"""Backing the ledger up, restoring it, and moving it or its payloads elsewhere."""
 
+import asyncio
+import os
 from base64 import b64encode
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import click
 
-from colonyforge.cli.backend import is_remote, local_runtime
+from colonyforge.cli.backend import is_remote, local_runtime, open_ledger
 from colonyforge.cli.output import count, json_option, note, show, show_json
-from colonyforge.errors import ColonyError
+from colonyforge.errors import ColonyError, require_extra
 from colonyforge.ledger.backup import Manifest, backup, restore
+from colonyforge.ledger.ledger import LEDGER_FILE
+from colonyforge.ledger.locks import Locks
+from colonyforge.ledger.moving import move
+from colonyforge.ledger.sqlite import SqliteStore
+from colonyforge.ledger.uploads import upload
 
 _folder = click.argument("path", type=click.Path(path_type=Path))
 
@@ -50,10 +58,43 @@ def restore_command(path: Path, replace: bool, as_json: bool) -> None:
     note(warning)
 
 
+@click.command("move")
+def move_command() -> None:
+    """Move this state folder's ledger into the empty database that COLONY_LEDGER names."""
+    require_extra("cluster", "psycopg", "A ledger in PostgreSQL")
+    from colonyforge.ledger.postgres import PostgresStore
+
+    home, target = local_runtime().home, PostgresStore(os.environ.get("COLONY_LEDGER", ""))
+    if not (home / LEDGER_FILE).exists():
+        raise ColonyError("not_found", f"There is no ledger in {home} to move.")
+    key = home / "keys/signing.pem"
+    shares_key = key.exists() and not os.environ.get("COLONY_SIGNING_KEY")
+    with (
+        closing(Locks.open(home / "locks", alone=True)),
+        closing(SqliteStore(home / LEDGER_FILE)) as source,
+    ):
+        source.prepare()
+        moved = move(source, target, key.read_bytes() if shares_key else None)
+    show(f"Moved and verified {count(moved.size, 'record')} in {target.where}.")
+    note(f"Delete {home / LEDGER_FILE} once you are sure: no erasure reaches it any more.")
+
+
+@click.command("upload")
+def upload_command() -> None:
+    """Upload payloads to COLONY_PAYLOADS now. A server or a worker does this by itself."""
+    ledger = open_ledger()
+    if (bucket := ledger.store.bucket()) is None:
+        raise ColonyError("invalid_input", "Set COLONY_PAYLOADS to s3://BUCKET/PREFIX.")
+    show(f"Uploaded {count(asyncio.run(upload(ledger, bucket)), 'payload')}.")
+
+
 def _home() -> Path:
     """Not `open_ledger`: the ledger may be missing or damaged, and a restore needs it closed."""
     if is_remote():
         message = "This command works on the ledger's files. Unset COLONY_URL, on the server."
+        raise ColonyError("invalid_input", message)
+    if os.environ.get("COLONY_LEDGER"):
+        message = "This ledger is in PostgreSQL. Back it up with that database's own tools."
         raise ColonyError("invalid_input", message)
     return local_runtime().home
 
@@ -68,4 +109,4 @@ def _describe(manifest: Manifest, path: Path) -> dict[str, Any]:
     }
 
 
-COMMANDS = [backup_command, restore_command]
+COMMANDS = [backup_command, restore_command, move_command, upload_command]
