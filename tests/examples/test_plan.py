@@ -31,6 +31,7 @@ def test_the_order_waits_for_approval(colony, scripted, tmp_path):
 
 
 @pytest.mark.real_model
-def test_it_runs_on_the_embedded_model(colony, tmp_path):
-    note = restock(colony, tmp_path / "orders.txt", {})
-    assert "4" in note and "20" in note
+def test_it_runs_on_the_embedded_model(colony, tmp_path, ledger):
+    restock(colony, tmp_path / "orders.txt", {})
+    # The wording of the note is sampled, so only what the tools did is checked.
+    assert "4 bags of coffee are in stock." in [step.data for step in ledger.read()]
