@@ -190,3 +190,14 @@ def test_a_child_process_counts_towards_cpu_and_memory():
         child.stdin.write(b"\n")
     assert watch.cpu_percent / 100 * elapsed >= 0.25
     assert watch.memory_mb > alone.memory_mb + 100
+
+
+async def test_a_measurement_leaves_no_question_for_a_person():
+    @forge
+    async def careful(ctx: Context) -> bool:
+        return (await ctx.approve("Go on?")).approved
+
+    async with Runtime.open(forges=[careful]) as runtime:
+        with pytest.raises(ColonyError, match="person"):
+            await measure(runtime, "careful", [{}])
+        assert runtime.runs.list("waiting") == []
