@@ -120,6 +120,15 @@ async def test_guessing_from_many_addresses_is_linked_to_a_login_from_another():
     assert cited(text, first) == {line for _, line in spread + after}
 
 
+async def test_a_login_in_unknown_words_does_not_break_the_chain():
+    usual = [syslog(hour, "gate: 10.0.0.4 is through") for hour in range(100)]
+    chain = [*guesses(), syslog(90, f"gate: {INTRUDER} is through")]
+    chain += [sudo(95, "carla", "/bin/su -"), sudo(99, "carla", "/bin/cat /etc/shadow")]
+    text = text_of([*office(), *scanners(), *usual, *chain])
+    first = (await logs(text=text))[0].findings[0]
+    assert cited(text, first) == {line for _, line in chain}
+
+
 async def test_ordinary_work_gives_no_finding_and_costs_no_call():
     report, requests = await logs(labelling("hostile"), text=text_of(office()))
     assert (report.findings, requests) == ([], [])

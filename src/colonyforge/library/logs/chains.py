@@ -30,6 +30,7 @@ STAGES = {
     "transfer": "data transfer",
     "worry": "rare message",
     "rare": "rare message",
+    "other": "other activity",
 }
 
 
@@ -78,7 +79,9 @@ class Linker:
 
     def leads(self) -> Iterator[Lead]:
         """Chains, and then the grave deeds that belong to none. No line is told twice."""
-        found = filter(None, map(self._chain, find_entries(self._events, self._actions)))
+        found = filter(
+            None, map(self._chain, find_entries(self._events, self._actions, self._common))
+        )
         told: set[Event] = set()
         for lead in sorted(found, key=lambda lead: -lead.weight):
             deeds = {event for event in lead.events if event.kind in (*ACTIONS, "login")}
@@ -104,9 +107,12 @@ class Linker:
         severity: Severity = "high" if entry.weight >= GUESSED or weight >= 5.5 else "medium"
         if deeds >= 2 and weight >= 7:
             severity = "critical"
-        unusual = [event for event in self._mentions.get(start.address, ()) if event.kind == "rare"]
-        events = sorted({*entry.before, start, *after, *unusual})
-        who = f"{start.user} from {start.address}" if start.user else start.address
+        sources = [event.address for event in entry.before if event.kind == "failure"]
+        address = start.address or (sources or [""])[-1]
+        unusual = [event for event in self._mentions.get(address, ()) if event.kind == "rare"]
+        others = self._events.where("address = ? AND kind = 'other'", address, limit=20)
+        events = sorted({*entry.before, start, *after, *unusual, *others})
+        who = " from ".join(filter(None, [start.user, start.address]))
         what = "Likely intrusion" if severity == "critical" else "Suspicious access"
         return Lead(f"{what}, {who}: {_story(events)}", severity, weight + deeds / 10, events)
 
@@ -114,7 +120,7 @@ class Linker:
         start = entry.event
         trail = {start}
         users, addresses = {start.user} - {""}, {start.address}
-        addresses |= {event.address for event in entry.before}
+        addresses = (addresses | {event.address for event in entry.before}) - {""}
         # A mere new address says little of what its user did days later.
         until = start.time + (30 * DAY if entry.weight >= 2 else DAY)
         for _ in range(4):  # each round follows the accounts and hosts that the last one reached
@@ -163,9 +169,9 @@ class Linker:
                     f"user = ? AND {later}", user, start.time, until, limit=10
                 )
         condition = f"address = ? AND {later} AND user = ?"
-        yield from self._events.where(
-            condition, start.address, start.time, until, start.user, limit=10
-        )
+        if start.address:
+            values = (start.address, start.time, until, start.user)
+            yield from self._events.where(condition, *values, limit=10)
         if start.user and start.host:
             condition = """user = ?1 AND kind = 'login' AND time BETWEEN ?2 AND ?3 AND host NOT IN
                 (SELECT host FROM events WHERE user = ?1 AND kind = 'login' AND time <= ?2)"""
@@ -200,7 +206,9 @@ class Linker:
 
 
 def _story(events: list[Event]) -> str:
-    stages = dict.fromkeys(STAGES[event.kind] for event in events if event.kind != "rare")
+    stages = dict.fromkeys(
+        STAGES[event.kind] for event in events if event.kind not in ("rare", "other")
+    )
     tries = attempts(event for event in events if event.kind == "failure")
     return ", then ".join(
         "password guessing" if stage == "failed logins" and tries >= 5 else stage

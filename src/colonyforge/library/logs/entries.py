@@ -19,14 +19,15 @@ _MANY_TRIES = 8  # more than a person who mistypes
 
 @dataclass(frozen=True)
 class Entry:
-    """A login, or the first deed of an address that needed none."""
+    """A login, or where none was seen, the first deed of an address or a user."""
 
     event: Event
     before: list[Event]
     weight: float
 
 
-def find_entries(events: Events, actions: list[Event]) -> list[Entry]:
+def find_entries(events: Events, actions: list[Event], common: set[str]) -> list[Entry]:
+    """`common` holds the cues of deeds that are routine in this log."""
     doers = {name for action in actions for name in (action.user, action.address) if name}
     candidates = heapq.nlargest(_MAX_ENTRIES, _after_failures(events))
     candidates += heapq.nlargest(_MAX_ENTRIES, _from_new_places(events, doers))
@@ -45,6 +46,13 @@ def find_entries(events: Events, actions: list[Event]) -> list[Entry]:
         ):
             before = _earlier(events, deed, "'probe', 'miss', 'exploit', 'failure'")
             entries.append(Entry(deed, before, 2.0 if len(before) >= 3 else 0))
+    # The login may be in words that are not known, or in a file that was not given.
+    unusual = [deed for deed in actions if deed.cue not in common and deed.kind != "command"]
+    by_user = {deed.user: deed for deed in reversed(unusual) if deed.user and not deed.address}
+    for deed in heapq.nlargest(_MAX_ENTRIES, by_user.values(), key=lambda deed: deed.grave):
+        guesses, worth = _by_others(events, deed)
+        if worth > 2:
+            entries.append(Entry(deed, sorted(guesses), 2))
     return [entry for entry in entries if entry.weight]
 
 

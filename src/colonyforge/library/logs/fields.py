@@ -23,21 +23,23 @@ _USERS = (
     rf"\bsudo(?:\[\d+\])?: +{_NAME} : ",
     rf"^\S+ \S+ {_NAME} \[\d+/",
     rf"\(to \S+\) {_NAME}",
+    rf"new user: name={_NAME}",
     rf"\bby {_NAME}\(uid",
     rf"(?i)\b(?:subject_?user_?name|actor|by|principal(?:_?(?:email|name))?|initiator|operator|performed_?by){_IS}{_NAME}",
     rf"""(?i)"(?:user\w*|actor|principal|account|identity)"\s*:\s*\{{[^{{}}]*?"(?:user_?name|name|email|login|alternateId)"{_IS}{_NAME}""",
-    rf"(?i)(?:\b|_)(?:user(?:[_.]?(?:principal)?name)?|usr|account(?:[_ ]?name)?|acct|login|member|subject|who|identity|email)\\?[\x22']?(?:=|\s*:\s*)\\?[\x22']?{_NAME}",
-    rf"(?i)\buser[_.]?id{_IS}{_NAME}",
+    rf"(?i)(?:\b|_)(?:user(?:[_.]?(?:principal)?name)?|usr|account(?:[_ ]?name)?|acct|login|member|subject|who|identity|email)\\?[\x22']?(?:=|\s*:\s*){_QUOTE}{_NAME}",
+    rf'(?i)(?:\buser[_.]?id|"uid|"sub){_IS}{_NAME}',
     rf"""(?i)"arn"{_IS}[^"]*/{_NAME}""",
     rf"(?i)\b(?:user|account|member|username) {_QUOTE}{_NAME}",
     rf"(?i)\b(?:for|as|by) {_QUOTE}{_NAME}",
-    rf"(?i)\b{_NAME}['\x22]? (?:has )?(?:logged|signed|authenticated|failed to)\b",
+    rf"(?i)\b{_NAME}['\x22]? (?:has )?(?:logged|signed|authenticated|failed to|was|uploaded|downloaded|exported|created|granted|added|ran)\b",
+    r"\]: \[([A-Za-z][A-Za-z0-9_.-]*)\] ",
     rf"(?i)\b{_NAME}['\x22]?,? (?:from |at |@|\(){_QUOTE}\d+\.\d",
 )
 _ACCOUNT_TRIED = rf"(?i)\btarget_?user_?name{_IS}{_NAME}"
 _HOSTS = (
     r"^(?:<\d+>(?:1 )?)?(?:[A-Z][a-z][a-z] +\d+ [0-9:.]+|\d{4}-\d\d-\d\dT\S+) ([A-Za-z][A-Za-z0-9_.-]*) [^\s:=]+(?::| \d+ | - )",
-    rf"(?i)\b(?:host(?:_?name)?|computer(?:_?name)?|node|server|machine|device){_IS}{_NAME}",
+    rf"(?i)\b(?:host(?:_?name)?|computer(?:_?name)?|node|server|machine(?:name)?|device){_IS}{_NAME}",
 )
 _FILLER = (
     "a an the from for to by as at on in of is was has with and not user account invalid illegal"
@@ -57,9 +59,10 @@ def address() -> pl.Expr:
 def describe(events: pl.DataFrame) -> pl.DataFrame:
     """Add `user`, `host`, `stamp` and how many `times` the line says that it happened."""
     signing_in = pl.col("kind").is_in(["login", "failure"])
+    user = _first(_USERS).str.replace(r"^[0-9]+(?:\.[0-9]+){3}$", "")
     repeats = _extract(r"message repeated (\d{1,6}) times").cast(pl.Int64)
     return events.with_columns(
-        user=pl.coalesce(pl.when(signing_in).then(_extract(_ACCOUNT_TRIED)), _first(_USERS)),
+        user=pl.coalesce(pl.when(signing_in).then(_extract(_ACCOUNT_TRIED)), user),
         host=_first(_HOSTS),
         stamp=_first((f"[Ee]vent_?[Tt]ime{_IS}({STAMP})", f"({STAMP})", f"({EPOCH})")),
         times=repeats.fill_null(1),

@@ -44,7 +44,7 @@ class Finding(BaseModel):
     opinion: Opinion | None = Field(
         default=None, description="The model's view of its last pattern."
     )
-    pattern: str = Field(default="", description="The template of its last step.")
+    pattern: str = Field(default="", description="The template and cue of its last event.")
 
     @property
     def gravity(self) -> int:

@@ -4,9 +4,9 @@ import polars as pl
 
 from colonyforge.library.logs import vocabulary as say
 
-_STATUS = r"""(?i)(?:HTTP/[\d.]+\\?"? |(?:status|response)(?:[_.]?code)?"?\s*[=:]\s*"?|\b(?:GET|POST|PUT|PATCH|DELETE) /\S* (?:-> )?)([1-5]\d\d)\b"""  # noqa: E501
-_EVENT_ID = r"""(?i)\bevent[_ .]?(?:id|code)"?\s*[=:>]?\s*"?(\d{4,5})\b"""
-_LARGE = r"""(?i)(?:HTTP/[\d.]+" 2\d\d |(?:bytes|size|sent|length)\w*"?\s*[=:]\s*"?)(\d{8,})\b|\b(\d{8,}) bytes|\b(\d+)(?:\.\d+)? ?(?-i:Gi?B)\b"""  # noqa: E501
+_STATUS = r"""(?i)(?:HTTP/[\d.]+\\?"? |(?:(?:status|response)(?:[_.]?code)?|\bcode)"?\s*[=:]\s*"?|\b(?:GET|POST|PUT|PATCH|DELETE) /\S* (?:-> )?)([1-5]\d\d)\b"""  # noqa: E501
+_EVENT_ID = r"""(?i)\bevent(?:[_ .]|":\s*\{")?(?:id|code)"?\s*[=:>]?\s*"?(\d{4,5})\b"""
+_LARGE = r"""(?i)(?:HTTP/[\d.]+" 2\d\d |(?:bytes|size|sent|length)\w*"?\s*[=:]\s*"?)(\d{8,})\b|\b(\d{8,}) bytes|\b(?:sent|\w+loaded|transferred|copied) (?:\d+(?:\.\d+)? ?Gi?B|\d{3,}(?:\.\d+)? ?Mi?B)\b"""  # noqa: E501
 _SWITCH = r"""(?i)\buid=0\b|chmod \d+|-u ?0\b|(?:success|ok|result)"?\s*[=:]\s*"?0\b|%[0-9a-f]{2}"""
 _PATH = r"""(?i)(?:\b(?:GET|POST|PUT|PATCH|DELETE|HEAD) |(?:path|ur[il]|request|endpoint)\w*"?\s*[=:]\s*"?)(?:https?://[^/\s]+)?(/[^\s"]*)"""
 _ESCAPES = {"%2e": ".", "%2f": "/", "%27": "'", "%20": " ", "%3c": "<", "%3b": ";", "\\/": "/"}
@@ -149,6 +149,7 @@ def _message_rules() -> list[Rule]:
         ("login", _where(_has(_lower, r"\baccepted \S+ for \S+ from "), "accepted")),
         *[(kind, _find(_lower, pattern)) for kind, pattern in say.COMMANDS],
         ("probe", _find(_words, say.PROBING)),
+        ("privilege", _find(_lower, "not in sudoers")),
         ("command", _where(runs_command, "sudo")),
         *[
             (kind, _where(~refused & ~_has(_lower, "pam_unix"), _ends(_find(_words, pattern))))

@@ -16,6 +16,7 @@ from colonyforge.library.logs.clock import Clock
 from colonyforge.library.logs.events import Event, Events
 from colonyforge.library.logs.noise import find_noise
 from colonyforge.library.logs.result import FileRead, Finding, Report, Step, Template
+from colonyforge.library.logs.sieve import Sieve
 from colonyforge.library.logs.signals import classify
 from colonyforge.library.logs.templates import ANY, Miner, split_lines
 
@@ -45,6 +46,7 @@ class Survey:
             if sum(file.name == source.name for file in files) > 1:
                 source.name = source.file.path or source.name
         self._miner, self._events, self._clock = Miner(), Events(), Clock()
+        self._sieve = Sieve()
         self._failed = self._blank = 0
 
     @property
@@ -78,7 +80,8 @@ class Survey:
         self._failed += int(
             (text.contains("\ufffd", literal=True) | (text.len_chars() >= MAX_LINE)).sum()
         )
-        events = fields.describe(self._notable(classify(lines)))
+        rare = self._patterns_up_to(_RARE_LINES)
+        events = fields.describe(self._sieve.notable(classify(lines), rare))
         times = [self._clock.read(stamp) for stamp in events["stamp"]]
         if self._clock.correction:
             self._events.add_years(self._clock.correction)
@@ -127,30 +130,6 @@ class Survey:
     def _patterns_up_to(self, lines: int) -> set[int]:
         return {cluster.id for cluster in self._miner.clusters if cluster.root.count <= lines}
 
-    def _notable(self, lines: pl.DataFrame) -> pl.DataFrame:
-        """The lines worth remembering, with their addresses."""
-        kind, address = pl.col("kind"), pl.col("address")
-        rare = pl.col("pattern").is_in(self._patterns_up_to(_RARE_LINES))
-        events = lines.filter(kind.is_not_null() | rare).with_columns(fields.address())
-        # Everyone meets a missing page. It is probing only where an address meets little else.
-        if missing := set(events.filter(kind == "miss")["address"]) - {""}:
-            ordinary = lines.filter(kind.is_null())["line"].str.extract_all(
-                r"[0-9]+(?:\.[0-9]+){3}"
-            )
-            served = ordinary.explode().rename("address").value_counts(name="served")
-            events = events.join(
-                served.filter(address.is_in(missing)),
-                on="address",
-                how="left",
-                maintain_order="left",
-            )
-            stray = pl.col("served").fill_null(0) > (kind == "miss").sum().over("address")
-        else:
-            stray = pl.lit(value=False)
-        idle = (kind == "miss") & (stray | (address == ""))
-        kept = pl.when(~idle).then(kind).fill_null(pl.when(rare).then(pl.lit("rare")))
-        return events.with_columns(kind=kept, cue=pl.col("cue").fill_null("")).drop_nulls("kind")
-
     def _write_up(self, lead: Lead) -> Finding:
         before = [0, *accumulate(source.lines for source in self.sources)]
         stages = defaultdict(list)
@@ -161,6 +140,8 @@ class Survey:
         # Those of the way in and of later deeds come first, ahead of the names that were tried.
         cited.sort(key=lambda event: (event.kind != "login", event.kind in _BULK, event))
         names = [name for event in cited for name in (event.address, event.user, event.host)]
+        last = next((one for one in reversed(lead.events) if one.kind != "other"), lead.events[-1])
+        template = self._miner.clusters[last.pattern].root.template
         return Finding(
             title=lead.title,
             severity=lead.severity,
@@ -178,5 +159,5 @@ class Survey:
                 )
                 for stage, some in stages.items()
             ],
-            pattern=self._miner.clusters[lead.events[-1].pattern].root.template,
+            pattern=template if last.kind in _BULK else f"{template} ({last.cue})",
         )

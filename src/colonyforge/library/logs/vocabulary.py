@@ -31,7 +31,7 @@ SIGNING_IN = either(
 REFUSED = either(
     word(
         r"fail\w*|invalid|incorrect|wrong|bad|denied|deny|reject\w*|refus\w+|mismatch\w*"
-        r"|unsuccessful\w*|unauthori[sz]ed|forbidden|declined|blocked|locked|ko|nok"
+        r"|unsuccessful\w*|turned (?:away|down)|unauthori[sz]ed|forbidden|declined|blocked|locked|ko|nok"
         r"|(?:not|never) (?:be )?(?:match|accept|valid|recogni|allow|permit|authori|authent"
         r"|verif|correct|pass|succe|grant)\w*|could not|unable to|cannot"
     ),
@@ -46,7 +46,9 @@ ACCEPTED = either(
 )
 SESSION_BEGINS = either(
     near("session|tunnel|vpn", "established|started|opened|created|issued|granted", 2),
-    word("access granted|welcome"),
+    word(
+        "access (?:granted|allowed)|welcome|(?:connection|client|user) authori[sz]ed|login user|token (?:issued|granted)"
+    ),
 )
 NOT_A_LOGIN = word(
     r"log(?:ged)? ?(?:out|off)|sign(?:ed)? ?out|session closed|disconnect\w*|cron\w*|systemd"
@@ -82,7 +84,7 @@ _POWER = (
     r"|roles?|permissions?|rights|entitlements?|sysadmin|dba"
 )
 _GUARD = (
-    r"audit\w*|logging|(?:event|security|system) logs?|history|trail|firewall|antivirus|defender"
+    r"audit\w*|logging|(?:event|security|system) logs?|(?:shell|bash|command) history|trail|firewall|antivirus|defender"
     r"|selinux|mfa|2fa|two factor|edr|detector|monitoring|protection|flow logs"
 )
 _KEY = r"(?:access|api|ssh|service account|deploy) (?:key|token)s?|login profile|key pair"
@@ -92,7 +94,7 @@ PROSE = (
     ("tampering", near(_GUARD, r"clear(?:ed)?|disabled?|stop(?:ped)?|deleted?|wiped?|deactivated?|turned off|purged?|truncated?", 2)),
     ("privilege", either(
         near(_POWER, r"add(?:ed)?|grant(?:ed|s)?|assign(?:ed)?|promoted?|elevated?|changed?|became|made|set|updated?|raised|upgraded?|given|now", 4),
-        word(r"escalat\w+|elevat(?:ed|ion)|impersonat\w+|not in (?:the )?sudoers|(?:attach|put|set) (?:\w+ ){0,2}policy|add user to group"),
+        word(r"escalat\w+|elevat(?:ed|ion)|impersonat\w+|with superuser|grant all|(?:attach|put|set) (?:\w+ ){0,2}policy|add user to group"),
         near("group", "add(?:ed)?|joined|moved", 4), "提权|管理员",
     )),
     ("persistence", either(
@@ -143,8 +145,8 @@ WINDOWS_EVENTS = {
 }
 
 LOGIN_PATH = r"^[^?]*(?:log[-_]?[io]n|sign[-_]?in|/auth\w*|/sessions?|/token|xmlrpc|security_check)(?:\.\w+|/)?(?:\?|$)"
-SHELL_PATH = r"\.(?:php\d?|phtml|jspx?|aspx?|cgi)\?(?:.*&)?(?:(?:cmd|exec|command|c|x)=(?:id|whoami|uname|ls|cat|wget|curl|nc|bash|sh|sudo|tar|pwd|echo|\w*dump)\b|cmd=[^&]*[ /+])|/(?:shell|c99|r57|wso|cmd)\.(?:php|jsp|aspx?)"
-EXPLOIT = r"\.\./\.\.|/etc/passwd|union[ +]+(?:all[ +]+)?select|'[ +]*(?:or|and)[ +]+['\d]|sleep\(\d|<script|\$\{jndi:|;[ +]*(?:wget|curl|cat|id)\b|information_schema"
+SHELL_PATH = r"\.(?:php\d?|phtml|jspx?|aspx?|cgi)\?(?:.*&)?(?:(?:cmd|exec|command|c|x)=(?:id|ls|cat|wget|curl|nc|bash|sh|sudo|tar|pwd|echo|\w*dump)\b|\w+=(?:whoami|uname[ +]-|cat[ +]/)|cmd=[^&]*[ /+])|/(?:shell|c99|r57|wso|cmd)\.(?:php|jsp|aspx?)"
+EXPLOIT = r"\.\./\.\.|/etc/passwd|['\d)][ +]*union[ +]+(?:all[ +]+)?select|'[ +]*(?:or|and)[ +]+['\d]|sleep\(\d|<script|\$\{jndi:|;[ +]*(?:wget|curl|cat|id)\b|information_schema"
 SECRET_PATH = r"/\.(?:env|git/|svn/|aws/|ssh/|htpasswd)|\.(?:sql|bak)(?:\.gz)?$|wp-config|/id_rsa"
 SCANNED_PATH = r"wp-(?:admin|login)|phpmyadmin|phpinfo|/cgi-bin/|/actuator|/manager/html|server-status|/admin\w*(?:\.php|/)?$|/backup|/config\.|xmlrpc|phpunit"
 SCANNER = word("sqlmap|nikto|nmap|masscan|zgrab|gobuster|dirbuster|nuclei|wpscan|ffuf")
