@@ -33,5 +33,5 @@ def test_the_order_waits_for_approval(colony, scripted, tmp_path):
 @pytest.mark.real_model
 def test_it_runs_on_the_embedded_model(colony, tmp_path, ledger):
     restock(colony, tmp_path / "orders.txt", {})
-    # The wording of the note is sampled, so only what the tools did is checked.
+    # The note's wording depends on the engine's settings, so only the tools' work is checked.
     assert "4 bags of coffee are in stock." in [step.data for step in ledger.read()]

@@ -188,8 +188,10 @@ class Conversation:
     def _with_culture(
         self, messages: list[dict[str, Any]], contract: Contract | None, tools: Any = ()
     ) -> Question:
-        setting = self._setting
-        return Question(messages, contract, setting.max_tokens, setting.temperature, tools)
+        temperature = self._setting.temperature
+        if temperature is None and self._model.embedded and self.work.toolbox.specs:
+            temperature = 0  # when it samples, whether a small model uses a tool is left to chance
+        return Question(messages, contract, self._setting.max_tokens, temperature, tools)
 
     def _too_large(self, why: str) -> ColonyError:
         message = (
