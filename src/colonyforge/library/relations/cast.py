@@ -50,10 +50,9 @@ class Cast:
 
         An alias in common is not enough: a husband and wife share a surname.
         """
-        same = [one for one in self.members if one.name == new.name]
+        called = self.called(new.name)
+        same = called if len(called) == 1 else []
         same += [one for one in self.members if one.name in new.names and one not in same]
-        if not same and len(called := self.called(new.name)) == 1:
-            same = called
         joined = [one for one in same if one.name == new.name or _may_be_one(one, new)]
         for known in joined:
             self._absorb(new, known)

@@ -29,16 +29,17 @@ _GRAMMAR = (
 )
 _LETTER = rf"(?:(?![{_GRAMMAR}])[{HAN}Ａ-ＺA-Z])"
 _ADDRESS = (
-    "太爷|老爷|太太|先生|夫人|小姐|姑娘|太后|皇后|大娘|姥姥|[二三四五六七八九]?[嫂婶叔爷哥姐妈]|氏"
+    "太爷|老爷|太太|先生|太?夫人|小姐|姑娘|太后|皇后|大娘|姥姥|氏"
+    "|[二三四五六七八九]?[嫂婶叔爷哥姐妈]"
 )
 _SPEAKS = r"(?:大?[笑怒喜惊哭叹叫喝骂问答奏谏忙便又]){0,2}(?:曰|说道|道|说)[：，:“]"
 _OPENS = rf"(?<![{HAN}Ａ-ＺA-Z])"
 _SPEAKER = re.compile(rf"{_OPENS}({_LETTER}{{2,4}}){_SPEAKS}")
 _FAMILIAR = re.compile(rf"{SURNAME}(?:{_ADDRESS})|[阿小老][Ａ-ＺA-Z]|阿{_LETTER}")
 _SURNAMED = re.compile(rf"(?=({SURNAME})({_LETTER})({_LETTER})?)")
-_BEFORE = re.compile(rf"(?:[令命遣唤召谓与同对娶斩、]|[大部副上]将|太守|{KIN})$")
+_BEFORE = re.compile(rf"(?:[令命遣唤召谓与同和对娶斩叫、]|娶了|嫁给|是|[大部副上]将|太守|{KIN})$")
 _AFTER = re.compile(
-    rf"{_SPEAKS}|[之的](?:{KIN})|大[喜怒惊]|[引领][兵军]|出马|听了|[、等谓娶]|[与和对]{SURNAME}|，?字"
+    rf"{_SPEAKS}|[之的](?:{KIN})|大[喜怒惊]|[引领][兵军]|出马|听了|[、等谓娶嫁]|[与和对]{SURNAME}|，?字"
     rf"|[是乃]{SURNAME}"
 )
 _STYLE = rf"(?:表?字([{HAN}]{{2}})(?:，后改([{HAN}]{{2}}))?)(?![{HAN}])"
@@ -47,7 +48,7 @@ _INTRODUCED = re.compile(
 )
 _STYLED = re.compile(rf"，?{_STYLE}")
 _COMMON = re.compile(
-    ".*[州郡县城山江河关门府庄寨营阵氏声色然]$|丞相|主公|先主|天子|左右|夫人|先生|太守|都督|百姓|近臣|群臣"
+    ".*[州郡县城山江河关门府庄寨营阵氏声色然夫]$|丞相|主公|先主|天子|左右|夫人|先生|太守|都督|百姓|近臣|群臣"
     "|文武|细作|诸侯|老者|童子|庄客|小校|许多|许久|方才|周围|高兴|连忙|向来|黄巾|马匹|马步|金银|江东|江南|常常"
     "|.*[诗书表诏]|其略|分付|吩咐|马报|接口|冷|低头|点头|摇头|心|暗|慌忙|于是|母亲|父亲|诸.$|[魏吴蜀汉][主王侯国]"
 )
@@ -60,7 +61,7 @@ _NEAR = 200  # characters within which a given name alone goes on about the same
 def find(source: Source) -> Mentions:
     text = source.text
     frequent = {name for name in People(source).names if len(name) == 3 and _is_plausible(name)}
-    names = _surnamed(text) | set(_recurring(_FAMILIAR.findall(text))) | frequent
+    names = _surnamed(text) | _familiar(text) | frequent
     # In 回顾张飞, 顾 is a surname only by accident.
     names = {
         name
@@ -83,8 +84,13 @@ def _is_plausible(name: str) -> bool:
     return bool(surname_of(name)) and not _COMMON.fullmatch(name)
 
 
-def _recurring(names: list[str]) -> list[str]:
-    return [name for name, count in Counter(names).items() if count > 1 and name not in _CRIES]
+def _familiar(text: str) -> set[str]:
+    uses = Counter(_FAMILIAR.findall(text))
+    return {name for name in uses if uses[name] >= _enough(text) and name not in _CRIES}
+
+
+def _enough(text: str) -> int:
+    return 1 if len(text) < _SHORT else 2
 
 
 def _surnamed(text: str) -> set[str]:
@@ -97,8 +103,7 @@ def _surnamed(text: str) -> set[str]:
             for name in {surname + given[0], surname + "".join(given)}:
                 uses[name] += 1
                 signs[name] += _signs(text, start, start + len(name))
-    least = 1 if len(text) < _SHORT else 2
-    names = {name for name in uses if signs[name] >= max(least, 0.15 * uses[name])}
+    names = {name for name in uses if signs[name] >= max(_enough(text), 0.15 * uses[name])}
     names = set(filter(_is_plausible, names))
     for name in sorted(names):
         if (shorter := name[:-1]) not in uses:
@@ -115,7 +120,7 @@ def _signs(text: str, start: int, end: int) -> int:
     following = text[end : end + _NEAR]
     goes_on = any(f"{mark}{text[end - 1]}曰" in following for mark in "。，”")
     if text[start] in _ALSO_GRAMMAR:
-        return goes_on + bool(re.match(_SPEAKS, following))
+        return goes_on + bool(_SPEAKER.match(text, start))
     is_object = _BEFORE.search(text, max(0, start - 2), start) and not re.match(_LETTER, following)
     return goes_on + bool(is_object) + bool(_AFTER.match(following))
 
@@ -145,10 +150,12 @@ def _aliases(text: str, names: set[str]) -> dict[str, str]:
         for style in filter(None, styles):
             claims[style].add(name)
             claims[surname_of(name) + style].add(name)
+    speakers = names | set(_SPEAKER.findall(text))
     for name in names:
         given = name.removeprefix(surname_of(name))
-        if len(given) == 2 and given != name and given in names and name not in claims:
-            claims[given].add(name)
+        if len(given) == 2 and given != name and given in speakers and name not in claims:
+            if not (_COMMON.fullmatch(given) or re.fullmatch(_ADDRESS, given)):
+                claims[given].add(name)
 
     def fame(name: str) -> int:
         return text.count(name) + sum(text.count(one) for one in claims if name in claims[one])

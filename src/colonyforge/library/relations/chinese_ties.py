@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 from colonyforge.forges.split import HAN, Span
 from colonyforge.library.relations.chinese_cast import KIN, surname_of
-from colonyforge.library.relations.mentions import SLOT, Candidate, Mentions, slotted
+from colonyforge.library.relations.mentions import SLOT, Candidate, Mention, Mentions, slotted
 from colonyforge.library.relations.result import Tie
-from colonyforge.library.summarize.source import Source
+from colonyforge.library.summarize.source import Sentence, Source
 
 _A, _B, _KIN = f"(?P<a>{SLOT})", f"(?P<b>{SLOT})", f"(?P<kin>{KIN})"
 _OPENS = f"(?<![{HAN}{SLOT}、])"
@@ -18,11 +20,15 @@ _NOUNS = [
         rf"{_B}(?:[之的]|部下|手下)?{_KIN}{_A}(?![之的])",
         rf"{_OPENS}{_B}(?:[令命遣使与同]|带|乃[令命遣与])其?{_KIN}{_A}(?![之的])",
         rf"{_A}(?:，字..)?，?(?:乃是?|即|[就正便]?是)[{HAN}]{{0,4}}?{_B}[之的]{_KIN}(?=[也，。；、！])",
+        rf"{_OPENS}{_A}[和与跟]{_B}是(?:好|一对)?(?P<kin>朋友|夫妻|兄弟|姐妹|同学|同事|邻居)(?=[，。；])",
+        rf"{_B}的{_KIN}(?:是|名?叫做?){_A}(?=[，。；])",
         rf"{_OPENS}{_A}[^{SLOT}。]{{0,4}}[拜认]{_B}为{_KIN}(?=[，。；])(?P<reverse>)",
     )
 ]
 # Classical prose goes on about a person by the last character of their name.
-_SHORTENED = re.compile(rf"{_OPENS}(?P<given>[{HAN}])(?:之|[令命遣与])?{_KIN}{_A}(?![之的])")
+_SHORTENED = re.compile(
+    rf"{_OPENS}[{HAN}](?=之?(?:{KIN}){SLOT}|(?:大[喜怒]，)?[遂便即乃又急]?[令命遣谓与问唤召]|笑?曰)"
+)
 _ONE_SURNAME = re.compile("[长次幼少三四]?子|[族从宗堂胞]?[兄弟]|[父侄孙叔]")
 _PLAIN = {"子": "儿子", "女": "女儿", "父": "父亲", "母": "母亲", "妻": "妻子", "孙": "孙子"}
 _PLAIN |= {"兄": "哥哥", "弟": "弟弟", "妹": "妹妹", "姊": "姐姐", "婿": "女婿"}
@@ -36,43 +42,91 @@ _DEEDS = {
         "交战": rf"{_A}[^{SLOT}。，]{{0,4}}(?:，?直取|来战|接战|[与和](?=.(?:交战|交锋|厮杀)))"
         + _B
         + _WHOLE,
-        "命令": rf"{_A}(?:大[喜怒惊]，)?{_THEN}(?:令|命|遣|吩咐|分付){_B}{_WHOLE}",
+        "命令": rf"{_A}(?:大[喜怒惊]，)?{_THEN}(?:令|命|遣|吩咐|分付|差)(?:{SLOT}、)?{_B}{_WHOLE}",
+        "召见": rf"{_A}{_THEN}[唤召]{_B}(?=[入至商问分吩曰])",
         "交谈": rf"{_A}{_THEN}(?:笑?[谓问告](?=.[曰道])|[对向](?=.[说道])|[与和](?=.商[议量])){_B}",
     }.items()
 }
+_SPEAKS = re.compile(rf"{_OPENS}{_A}(?:大?[笑怒喜惊哭叹问答]){{0,2}}(?:曰|道|说道?)[：，:][“「]")
+_LONGEST_EXCHANGE = 120  # characters
 _DOUBT = re.compile("[若倘诈假冒？]|如果|不是|并非|以为|莫非|谎|梦|听说|据说|自称")
-_NEAR = 6  # sentences
+_NEAR = 5  # sentences
+
+
+class _Named(NamedTuple):
+    mention: Mention
+    sentence: int
+    """Where the name was last given in full."""
 
 
 def find(source: Source, mentions: Mentions) -> Iterator[Candidate]:
-    for index, (sentence, here) in enumerate(zip(source.sentences, mentions, strict=True)):
-        if not here or _DOUBT.search(sentence.text):
-            continue
-        text, slots = slotted(sentence.text, here)
-        for pattern in _NOUNS:
-            for found in pattern.finditer(text):
-                a, b = (slots[found.start(group)].person for group in "ab")
-                kin = found["kin"]
-                if "reverse" in pattern.groupindex:
-                    a, b = b, a
-                # Without 之, one character between two names may be part of either.
-                if len(found[0]) > 3 or _are_family(a, b, kin) or kin in "妻妾母":
-                    yield Candidate(Tie(a, b, _PLAIN.get(kin, kin), sentence.span))
-        for found in _SHORTENED.finditer(text):
-            a, kin = slots[found.start("a")].person, found["kin"]
-            b = surname_of(a) + found["given"]
-            for earlier in range(index, max(-1, index - _NEAR), -1):
-                if _are_family(a, b, kin) and any(one.person == b for one in mentions[earlier]):
-                    span = Span(source.sentences[earlier].span.start, sentence.span.end)
-                    yield Candidate(Tie(a, b, _PLAIN.get(kin, kin), span), guessed=True)
-                    break
-        for relation, pattern in _DEEDS.items():
-            for found in pattern.finditer(text):
-                first, second = (slots[found.start(group)] for group in "ab")
-                if sentence.text[first.start : second.end] in sentence.narration:
-                    tie = Tie(first.person, second.person, relation, sentence.span)
-                    lasting = relation in ("结拜", "夫妻")
-                    yield Candidate(tie, lasting=lasting, slight=relation == "交谈")
+    last_speaker = None
+    for index, sentence in enumerate(source.sentences):
+        text, named = _expanded(source, mentions, index)
+        # One speech opens the sentence straight after another has closed.
+        speaks = _SPEAKS.search(text) if not sentence.open_before else None
+        speaker = named[speaks.start("a")] if speaks else None
+        if speaks and speaker and last_speaker and not speaks.start():
+            reply = _candidate(source, index, speaker, last_speaker, "交谈")
+            if reply.tie.span.end - reply.tie.span.start <= _LONGEST_EXCHANGE:
+                yield reply
+        if not sentence.open_before:
+            last_speaker = speaker
+        if len(named) > 1 and not _DOUBT.search(sentence.text):
+            for a, b, relation in (*_kin(text, named), *_deeds(text, named, sentence)):
+                yield _candidate(source, index, a, b, relation)
+
+
+def _candidate(source: Source, last: int, a: _Named, b: _Named, relation: str) -> Candidate:
+    first = min(a.sentence, b.sentence)
+    span = Span(source.sentences[first].span.start, source.sentences[last].span.end)
+    return Candidate(
+        Tie(a.mention.person, b.mention.person, relation, span),
+        lasting=relation in ("结拜", "夫妻") or relation not in _DEEDS,
+        slight=relation in ("交谈", "召见"),
+        guessed=first < last,
+    )
+
+
+def _expanded(source: Source, mentions: Mentions, index: int) -> tuple[str, dict[int, _Named]]:
+    """The sentence with slots, also for one character that ends just one name used nearby."""
+    text, slots = slotted(source.sentences[index].text, mentions[index])
+    named = {offset: _Named(mention, index) for offset, mention in slots.items()}
+    for short in _SHORTENED.finditer(text):
+        bearers = {
+            mention.person: _Named(replace(mention, form=short[0]), earlier)
+            for earlier in range(max(0, index - _NEAR), index + 1)
+            for mention in mentions[earlier]
+            if mention.form == surname_of(mention.form) + short[0] == mention.person
+        }
+        if len(bearers) == 1:
+            named[short.start()] = bearers.popitem()[1]
+            text = text[: short.start()] + SLOT + text[short.end() :]
+    return text, named
+
+
+def _kin(text: str, named: dict[int, _Named]) -> Iterator[tuple[_Named, _Named, str]]:
+    for pattern in _NOUNS:
+        for found in pattern.finditer(text):
+            a, b, kin = named[found.start("a")], named[found.start("b")], found["kin"]
+            if "reverse" in pattern.groupindex:
+                a, b = b, a
+            # Without 之, one character between two names may be part of either.
+            is_clear = len(found[0]) > 3 or kin in "妻妾母"
+            if is_clear or _are_family(a.mention.person, b.mention.person, kin):
+                yield a, b, _PLAIN.get(kin, kin)
+
+
+def _deeds(
+    text: str, named: dict[int, _Named], sentence: Sentence
+) -> Iterator[tuple[_Named, _Named, str]]:
+    """Only what the narrator says: characters lie, guess and plan."""
+    for relation, pattern in _DEEDS.items():
+        for found in pattern.finditer(text):
+            words = enumerate(found[0], found.start())
+            said = "".join(named[at].mention.form if at in named else one for at, one in words)
+            if said in sentence.narration:
+                yield named[found.start("a")], named[found.start("b")], relation
 
 
 def _are_family(a: str, b: str, kin: str) -> bool:

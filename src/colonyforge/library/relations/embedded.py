@@ -94,9 +94,9 @@ async def _confirm(ctx: Context, source: Source, candidates: list[Candidate]) ->
 
 def _plainest(confirmed: list[Candidate]) -> list[Tie]:
     """One quote for each relation. That two people speak is news only if nothing else is known."""
-    known = {one.pair for one in confirmed if not one.slight}
+    related = {one.pair for one in confirmed if not one.slight}
     best: dict[tuple[frozenset[str], str], Tie] = {}
     for one in sorted(confirmed, key=lambda one: one.guessed):
-        if not (one.slight and one.pair in known):
-            best.setdefault((one.pair, one.tie.relation), one.tie)
+        if not (one.slight and one.pair in related):
+            best.setdefault((one.pair, "" if one.slight else one.tie.relation), one.tie)
     return list(best.values())

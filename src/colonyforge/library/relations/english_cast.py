@@ -18,6 +18,7 @@ _ALSO_CALLED = re.compile(
     r"|(?:(?:who was|better|commonly|also|familiarly) )+(?:called|known as)) [“\"]?"
 )
 _ANSWERS = re.compile(r"[“\"](?:That(?: is|['’]s) (?:my name|me)|It is I|I am s?he)\b")
+_BEFORE_SURNAMES = "Colonel|Captain|Major|General|Sergeant|Dr|Doctor|Professor|Judge|Inspector"
 _SHORT_FOR = """Lizzy:Elizabeth Lizzie:Elizabeth Eliza:Elizabeth Beth:Elizabeth Tom:Thomas
     Bill:William Bob:Robert Dick:Richard Jim:James Joe:Joseph Ned:Edward Meg:Margaret Sam:Samuel
     Maggie:Margaret Ben:Benjamin Fred:Frederick Charlie:Charles Jo:Josephine Nick:Nicholas"""
@@ -30,6 +31,7 @@ class _Someone:
     votes: Counter[str] = field(default_factory=Counter)
     scenes: set[int] = field(default_factory=set)
     """The sentences in which the narrator names them. Two names in one are seldom one person."""
+    narrated: Counter[Form] = field(default_factory=Counter)
 
     @property
     def titles(self) -> set[str]:
@@ -42,15 +44,23 @@ class _Someone:
         likely = (sex for sex, count in self.votes.items() if count > 0.66 * self.votes.total())
         return next(likely, "")
 
-    @property
-    def name(self) -> str:
-        """The usual name, made full if the text ever does so."""
+    def name(self, shared: set[tuple[str, ...]]) -> str:
+        """The usual name, made full if the text does so, and titled if a wife shares it."""
         usual = self.forms.most_common(1)[0][0]
-        kindred = [form for form in self.forms if set(form.words) >= set(usual.words)]
+        # A rare word before a usual name is as likely an adjective as a given name.
+        kindred = [
+            form
+            for form, count in self.forms.items()
+            if set(form.words) >= set(usual.words)
+            if form.words[:1] == usual.words[:1]
+            or 20 * count >= self.forms[usual]
+            or not usual.words
+        ]
 
         def fullness(form: Form) -> tuple[int, bool, int]:
-            is_clearer = len(form.words) == 1 and bool(form.title)
-            is_clearer &= 20 * self.forms[form] >= self.forms[usual]
+            is_clearer = bool(form.title) == (len(form.words) == 1)
+            if len(form.words) == 1 and form.words not in shared:
+                is_clearer &= 20 * self.forms[form] >= self.forms[usual]
             return min(2, len(form.words)), is_clearer, self.forms[form]
 
         return max(kindred, key=fullness).text
@@ -62,6 +72,7 @@ class _Someone:
         self.forms += other.forms
         self.votes += other.votes
         self.scenes |= other.scenes
+        self.narrated += other.narrated
         other.forms = Counter()
 
 
@@ -78,7 +89,8 @@ def find(source: Source) -> Mentions:
         if a and b and a is not b and _agree(a, b):
             owner |= dict.fromkeys(b.forms, a)
             a.absorb(b)
-    named = {one: (one.name, one.sex) for one in set(owner.values())}
+    shared = {form.words for form in owner if is_a(MARRIED, form.title)}
+    named = {one: (one.name(shared), one.sex) for one in set(owner.values())}
     return [
         [
             Mention(start, end, form.text, *named[owner[form]])
@@ -108,6 +120,7 @@ def _gather(source: Source, found: list[list[Found]]) -> _Groups:
             if form.text not in sentence.narration:
                 continue
             one.scenes.add(index)
+            one.narrated[form] += 1
             rest = sentence.text[end:]
             if len(names) == 1 and index + 1 < len(found):
                 rest += " " + source.sentences[index + 1].text[:4]
@@ -137,7 +150,7 @@ def _join_titles(groups: _Groups) -> None:
         women = [one for one in alike if one.titles and one.sex == "she"]
         for same in (men, women) if is_personal else () if words[0] in families else (men,):
             for other in same[1:]:
-                if not same[0].scenes & other.scenes:
+                if not _meet(same[0], other):
                     same[0].absorb(other)
         if plain := groups.get((words, "")):
             # A surname alone means a man, and "Mrs. John Hale" is not John Hale.
@@ -146,7 +159,8 @@ def _join_titles(groups: _Groups) -> None:
             ]
             is_woman = plain.sex == "she" and (not men or plain.votes.total() >= 4)
             is_woman |= is_personal and not men and plain.sex != "he"
-            if best := _dominant(hers if is_woman else men):
+            best = _dominant(hers if is_woman else men)
+            if best and not _is_too_familiar(plain, best):
                 best.absorb(plain)
 
 
@@ -157,6 +171,8 @@ def _join_given_names(groups: _Groups) -> None:
     for words, one in sorted(everyone, key=lambda entry: -len(entry[0])):
         if not words or (len(words) == 1 and words[0] in surnames and one.titles):
             continue
+        if len(words) == 1 and one.has(_BEFORE_SURNAMES):
+            continue
         formal = _FORMAL.get(words[0])
         fuller = [
             other
@@ -166,7 +182,7 @@ def _join_given_names(groups: _Groups) -> None:
         if formal and not fuller and len(words) == 1:
             fuller = [other for name, other in everyone if name == (formal,)]
         best = _dominant([other for other in fuller if _agree(one, other)])
-        if best and len(best.scenes & one.scenes) <= len(one.scenes) // 50:
+        if best and not _is_too_familiar(one, best):
             best.absorb(one)
 
 
@@ -181,12 +197,13 @@ def _join_surnames(groups: _Groups) -> None:
         for one in short:
             fuller = [other for size, other in family if size > 1 and _agree(one, other)]
             if one.sex == "she":
-                fuller = [other for other in fuller if other.has(MARRIED) == one.has(MARRIED)]
+                women = [other for other in fuller if other.sex == "she"]
+                fuller = [other for other in women if other.has(MARRIED) == one.has(MARRIED)]
             elif (
                 one.sex == "he" and _dominant([man for man in short if man.sex == "he"]) is not one
             ):
                 continue
-            if len(fuller) == 1 and not fuller[0].scenes & one.scenes:
+            if len(fuller) == 1 and not _told_apart(one, fuller[0]):
                 fuller[0].absorb(one)
 
 
@@ -208,7 +225,9 @@ def _stated_aliases(source: Source, found: list[list[Found]]) -> Iterable[tuple[
     for index, names in enumerate(found):
         text = sentences[index].text
         for first, second in pairwise(names):
-            if _ALSO_CALLED.fullmatch(text, first.end, second.start):
+            between = text[first.end : second.start]
+            is_role = not (first.start or first.form.words) and text.startswith(",", second.end)
+            if _ALSO_CALLED.fullmatch(between) or (is_role and between == ", "):
                 yield first.form, second.form
         # A name is called out, and whoever is named next owns to it.
         if len(names) == 1 and text.startswith("?", names[0].end) and names[0].start == 1:
@@ -220,6 +239,28 @@ def _stated_aliases(source: Source, found: list[list[Found]]) -> Iterable[tuple[
 
 def _agree(one: _Someone, other: _Someone) -> bool:
     return not (one.sex and other.sex) or one.sex == other.sex
+
+
+def _meet(one: _Someone, other: _Someone) -> bool:
+    """Whether the narrator names both in one sentence more often than a change of style would."""
+    return 20 * len(one.scenes & other.scenes) > min(len(one.scenes), len(other.scenes))
+
+
+def _is_too_familiar(plain: _Someone, other: _Someone) -> bool:
+    """A narrator who mostly says "Lady Ann" means someone else by "Ann"."""
+    formal = sum(count for form, count in other.forms.items() if form.title in ("Lady", "Sir"))
+    return not plain.titles and 0 < 3 * plain.narrated.total() < formal
+
+
+def _told_apart(short: _Someone, full: _Someone) -> bool:
+    """A narrator who says both "Mr. Hale" and "Tom" means two men. Lady Ann is no one's Mrs."""
+    formal = sum(count for form, count in short.narrated.items() if form.title)
+    familiar = sum(count for form, count in full.narrated.items() if len(form.words) == 1)
+    if short.sex == "she":
+        return "Lady" in full.titles - short.titles or _meet(short, full)
+    if short.narrated.total() > formal + formal // 10:  # then the bare surname is his usual name
+        return False
+    return _meet(short, full) or (min(formal, familiar) >= 2 and not full.titles & short.titles)
 
 
 def _dominant(people: list[_Someone]) -> _Someone | None:

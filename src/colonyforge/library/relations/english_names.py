@@ -17,6 +17,7 @@ SAYS = (
 _ACTS = re.compile(
     rf" (?:\w+ly )?(?:{SAYS}|thought|felt|knew|smiled|laughed|sighed|wept|spoke|listened|nodded"
     r"|walked|sat|saw|heard|told|wrote|loved|hated|married|killed|met|wanted|wished)\b|,? who\b"
+    r"| (?:loves|hates|marries|work(?:s|ed) for|(?:is|was) (?:married|engaged|in love))\b"
 )
 KIN = (
     "(?:(?:grand|step|god|half|foster)-?)?(?:father|mother|son|daughter|brother|sister|child)"
@@ -24,10 +25,25 @@ KIN = (
     "|mistress|servant|maid|valet|housekeeper|steward|master|pupil|tutor|teacher|guardian|ward"
     "|colleague|partner|neighbou?r|enemy|rival|employer|patron(?:ess)?|secretary|assistant|boss"
 )
+_JOB = (
+    "nun|officer|captain|doctor|priest|landlord|landlady|driver|coachman|cook|nurse|judge|mayor"
+    "|sergeant|stranger|pedlar|sailor|butler|governess|schoolmaster"
+)
+_NOT_FOR = {
+    "he": re.compile("mother|daughter|sister|wife|widow|aunt|niece|mistress|maid"),
+    "she": re.compile("father|son|brother|husband|uncle|nephew"),
+}
 _AFTER_A_PERSON = re.compile(rf"['’]s (?:\w+ )?(?:{KIN}|eyes|face|voice|hand|mind)\b")
-_BEFORE_A_PERSON = re.compile(rf"\b(?:{SAYS}|married|(?:his|her|my|s) (?:\w+ )?(?:{KIN}),?) $")
-_IS_KIN = re.compile(rf"(?:,| is| was) (?:\S+ ){{1,3}}(?:{KIN})\b")
-_KIN_OF = re.compile(rf"\b(?:{KIN}) of $")
+_BEFORE_A_PERSON = re.compile(
+    rf"\b(?:{SAYS}|(?:married|engaged)(?: to)?|marries|in love with|killed|murdered|betrayed|told"
+    rf"|(?:[Hh]is|[Hh]er|[Mm]y|s|an?) (?:\w+ )?(?:{KIN})(?:,| is| named| called)?"
+    rf"|^The (?:{_JOB}),) $"
+)
+_IS_KIN = re.compile(
+    rf"(?:,| is| was| has| had| and (?=his|her)) ?(?:\S+ ){{1,3}}(?:{KIN})\b"
+    rf"|(?: and [A-Z]\w+)? (?:are|were) (?:\w+ )?(?:{KIN})s"
+)
+_MAYBE_BEFORE_A_PERSON = re.compile(rf"\b(?:(?:{KIN}) of|love[sd]|hate[sd]|met|work(?:s|ed) for) $")
 _THING = re.compile(r"\b(?:[Tt]he|[Aa]n?|[Ii]n|[Aa]t|into|near|Rue|Saint|St\.) $")
 _NOT_A_NAME = re.compile(
     r"God|Heaven|Providence|Christ|Oh|Ah|O|Yes|Nay|Eh|\w+day|January|February|July|\w+ember"
@@ -41,11 +57,11 @@ _RUN = re.compile(
     rf"(?P<title>(?:(?:M\.|Monsieur|Madame) l[ea] )?(?P<rank>{TITLE})\.?){_LINK}(?:[A-Z]\. )*)?"
     rf"(?P<name>(?!(?:{TITLE})\b){_WORD}(?:{_LINK}(?:[A-Z]\. )?(?!(?:{TITLE})\b){_WORD}){{0,3}})"
 )
-_RANK_ALONE = re.compile(rf"\b[Tt]he ({RANK}|Countess|Baroness|Duchess|Queen|Princess|Doctor)\b")
+_RANK_ALONE = re.compile(
+    rf"\b[Tt]he ({RANK}|Countess|Baroness|Duchess|Queen|Princess|Doctor)\b(?! [A-Z])"
+)
 _ROLE = re.compile(
-    r"\b[Tt]he (?:(?:two|three) |([A-Z]\w+|old|young|little|elder|younger) )?"
-    r"(nun|officer|captain|doctor|priest|landlord|landlady|driver|coachman|cook|nurse"
-    r"|judge|mayor|sergeant|stranger|pedlar|sailor|butler|governess|schoolmaster)(s)?\b"
+    rf"\b[Tt]he (?:(?:two|three) |([A-Z]\w+|old|young|little|elder|younger) )?({_JOB})(s)?\b"
 )
 _SHORT = 25_000  # characters; in less, one sign of being a person is all that can be expected
 _ROLE_EVERY = 25_000  # characters; a rarer role is probably several people
@@ -83,7 +99,7 @@ def find(source: Source) -> list[list[Found]]:
             while parts and not run["title"] and is_ordinary(parts[0][0]):
                 parts.pop(0)
             # In "Luckily Ann came", only its place in the sentence gave the first word a capital.
-            is_stray = len(parts) > 1 and every[parts[0][0]] == 1 and every[parts[1][0]] > 4
+            is_stray = len(parts) > 1 and every[parts[1][0]] > 4 * every[parts[0][0]]
             if is_stray and not run["title"] and parts[0][0] not in usual:
                 parts.pop(0)
             if parts and parts[0][0].lower() not in FUNCTION_WORDS:
@@ -98,6 +114,11 @@ def find(source: Source) -> list[list[Found]]:
                 names.append(other)
         names.sort()
     return found
+
+
+def could_be(kin: str, sex: str) -> bool:
+    """In "my aunt Hale", the name is not Mr. Hale's."""
+    return not (sex and _NOT_FOR[sex].search(kin))
 
 
 def _read(run: re.Match[str], start: int, words: tuple[str, ...]) -> Iterator[Found]:
@@ -126,7 +147,7 @@ def _people(source: Source, found: list[list[Found]], every: Counter[str]) -> se
             human[form] += bool(
                 any(sign.match(text, end) for sign in (_ACTS, _AFTER_A_PERSON, _IS_KIN))
                 or _BEFORE_A_PERSON.search(before)
-                or (len(source.text) < _SHORT and _KIN_OF.search(before))
+                or (len(source.text) < _SHORT and _MAYBE_BEFORE_A_PERSON.search(before))
             )
     titled = {form.words[-1] for form in uses if form.title}
 
@@ -135,10 +156,13 @@ def _people(source: Source, found: list[list[Found]], every: Counter[str]) -> se
         single = {last.removesuffix("s"), last.removesuffix("es")} - {last}
         is_plural = any(every[word] > every[last] and word in titled for word in single)
         is_plural |= any(is_a(TITLE, word) for word in single)
-        # "General Staff" has a title, and "Report said" speaks.
-        is_word = every[last.lower()] and human[form] < 2 and len(source.text) > _SHORT
-        if is_word and (is_a(RANK, form.title) or (not form.title and len(form.words) == 1)):
-            return False
+        if len(form.words) == 1 and human[form] < 2:
+            # "The General Staff" has a title, and "Rumour said" speaks.
+            is_word = every[last.lower()] and len(source.text) > _SHORT
+            if form.title in ("General", "Major", "Prince") and (thing[form] or not human[form]):
+                return False
+            if not form.title and len(source.text) > _SHORT and (is_word or uses[form] == 1):
+                return False
         return not (is_plural or any(map(_NOT_A_NAME.fullmatch, form.words)))
 
     possible = list(filter(is_possible, uses))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from colonyforge.forges.split import Span
-from colonyforge.library.relations.english_names import KIN, SAYS
+from colonyforge.library.relations.english_names import KIN, SAYS, could_be
 from colonyforge.library.relations.mentions import SLOT, Candidate, Mention, Mentions, slotted
 from colonyforge.library.relations.result import Tie
 from colonyforge.library.relations.titles import MARRIED, is_a, sex_of, title_of
@@ -26,6 +26,8 @@ _NOUNS = [
     for pattern in (
         rf"{_B}['’]s? {_KIN} {_A}{_WHOLE}",
         rf"{_B}['’]s? {_KIN}, {_A}(?=[,.;]){_NO_LIST}",
+        rf"{_B}['’]s? {_KIN} (?:is|was) {_A}(?=[,.;]| and )",
+        rf"{_B} (?:has|had) an? {_KIN}(?:,|,? named|,? called) {_A}(?=[,.;]){_NO_LIST}",
         rf"(?<!of ){_A}{_IS} {_B}['’]s? {_KIN}{_NO_LIST}",
         rf"(?<!of ){_A}{_IS} (?:the |an? )?{_KIN} (?:of|to) {_B}{_WHOLE}",
         rf"^(?:The|An?) {_KIN} of {_B}(?: in [\w ]+)?, {_A}{_WHOLE}{_NO_LIST}",
@@ -39,8 +41,9 @@ _MUTUAL = re.compile(
     r"(?P<kin>brother|sister|cousin|friend|lover|partner|colleague|neighbou?r|rival)s\b"
 )
 _DEEDS = {
-    "married to": "married|(?:was|is) married to",
+    "married to": "married|marries|(?:was|is) married to",
     "engaged to": "(?:was|is|became) (?:engaged|betrothed) to",
+    "works for": "work(?:s|ed) for",
     "divorces": "divorced",
     "loves": "loved|loves|adored|(?:was|is|fell|fallen) in love with",
     "hates": "hated|hates|detested|despised|disliked",
@@ -53,6 +56,11 @@ _DEEDS = {
     "visits": "visited|called on",
     "kisses": "kissed",
     "embraces": "embraced",
+    "strikes": "struck|slapped",
+    "threatens": "threatened",
+    "invites": "invited",
+    "meets": "met|encountered|greeted|welcomed",
+    "follows": "followed",
     "dances with": "danced with",
     "quarrels with": "quarrell?ed with",
     "writes to": "wrote to|written to",
@@ -61,23 +69,32 @@ _DEEDS = {
     "|told|asked|addressed|thanked|answered|assured|urged|begged|questioned|interrupted",
 }
 _REPLACES = {"married to": "engaged to", "divorces": "married to"}
-_DEED = re.compile(
-    rf"(?:^|(?<=[,;:] )|(?<=\b[Bb]ut )|(?<=\b[Ww]hen )|(?<=\b[Tt]hen )){_A}"
+_DOES = (
+    rf"(?:^|(?<=[,;:] )|(?<=\b[Bb]ut )|(?<=\b[Ww]hen )|(?<=\b[Tt]hen )|(?<=upon )){_A}"
     rf"(?:, [^{SLOT};“”\"]{{1,80}},| \w+ed [^{SLOT};“”\"]{{0,60}}\band)?"
     r"(?: had| has)?(?: \w+ly| then)? "
-    rf"(?P<deed>{'|'.join(_DEEDS.values())}) {_B}{_WHOLE}"
 )
+_DEED = re.compile(rf"{_DOES}(?P<deed>{'|'.join(_DEEDS.values())}) {_B}{_WHOLE}(?! being)")
+_TOOK = re.compile(rf"{_DOES}(?P<deed>took) {_B}['’]s? (?P<limb>arm|hand)\b")
 _SAID_TO = re.compile(rf"\b(?P<deed>{SAYS}) {_A},? (?:turning to|addressing|to) {_B}{_WHOLE}")
+_TOGETHER = re.compile(
+    rf"(?:^|(?<=[,;] )|(?<=\b[Aa]s )|(?<=\b[Ww]hen )){_A} and {_B} (?:had |were )?"
+    r"(?P<deed>walk(?:ed|ing)|went|sat|sitting|came|entered|returned|arrived|set (?:out|off))\b"
+)
 _COUPLE = re.compile(rf"{_A} and (?:the )?{_B}")
 _SPOUSE = re.compile(r"\b(?:[Hh]is wife|[Hh]er husband)\b")
+_PRONOUNS = {
+    "his": ("he", re.compile(r"\b(?:he|his|him)\b", re.I)),
+    "her": ("she", re.compile(r"\b(?:she|her)\b", re.I)),
+}
+_SUBJECT = re.compile(rf"(?:^|[,;:—] ?|\b(?:but|and|when|while|as|that|then|{SAYS}) )$", re.I)
+_SOMEBODY = re.compile(rf"\b(?:the|an?|his|her) (?:\w+ )?(?:{KIN}|\w*man|girl|boy|lady)\b")
 _DOUBT = re.compile(
     r"\b(?:not|never|no|nor|neither|nobody|if|unless|whether|would|might|could|should|suppos\w+"
     r"|pretend\w*|wish\w*|hop\w+|dream\w*|imagin\w+|rumou?r\w*|believ\w+|thought|claim\w*|den[yi]\w*"
     r"|false\w*|mist[ao]\w+|perhaps|like)\b|n['’]t\b",
     re.I,
 )
-_HIS = re.compile("father|son|brother|husband|uncle|nephew")
-_HERS = re.compile("mother|daughter|sister|wife|widow|aunt|niece|mistress|maid")
 
 
 def find(source: Source, mentions: Mentions) -> Iterator[Candidate]:
@@ -118,9 +135,8 @@ class _Scene:
                     owner = self._owner(found.start("owner"), found["owner"], besides=a)
                 else:
                     owner = self._index, self._at(found, "b")
-                is_asserted = re.search(" (?:is|was|were|are|became|been) ", found[0])
-                unfit = {"he": _HERS, "she": _HIS}.get(a.sex)
-                if not owner or (unfit and unfit.search(kin)):
+                is_asserted = re.search(" (?:is|was|were|are|became|been|has|had) ", found[0])
+                if not (owner and could_be(kin, a.sex)):
                     continue
                 if not (is_asserted and self._is_doubted(found)):
                     index, b = owner
@@ -129,40 +145,47 @@ class _Scene:
 
     def deeds(self) -> Iterator[Candidate]:
         """Only what the narrator says: characters lie, guess and plan."""
-        for found in (*_DEED.finditer(self._text), *_SAID_TO.finditer(self._text)):
+        patterns = (_DEED, _SAID_TO, _TOGETHER, _TOOK)
+        for found in (one for pattern in patterns for one in pattern.finditer(self._text)):
             a, b, deed = self._at(found, "a"), self._at(found, "b"), found["deed"]
             narration = self._sentence.narration
             if self._is_doubted(found) or not (deed in narration and b.form in narration):
                 continue
+            if found.re in (_TOGETHER, _TOOK):
+                relation = f"takes the {found['limb']} of" if found.re is _TOOK else "accompanies"
+                yield Candidate(self._tie(a, b, relation), lasting=False, slight=True)
+                continue
             names = (name for name, words in _DEEDS.items() if re.fullmatch(words, deed))
             relation = next(names, "speaks to")
-            slight = relation == "speaks to"
-            claim = f"{a.form} {'spoke to' if slight else deed} {b.form}."
+            claim = f"{a.form} {deed if found.re is _DEED else 'spoke to'} {b.form}."
+            slight = relation in ("speaks to", "meets", "follows", "accompanies")
             yield Candidate(self._tie(a, b, relation), claim, lasting=False, slight=slight)
 
     def _owner(
         self, position: int, pronoun: str, besides: Mention | None = None
     ) -> tuple[int, Mention] | None:
-        """Whom "his" or "her" means, if only one person named just before could be meant."""
-        sex = "he" if pronoun.lower() == "his" else "she"
-        before = self._text[:position]
-        for index in self._nearby()[:2]:
-            named = self._mentions[index]
-            if index == self._index:
-                named = [one for offset, one in self._slots.items() if offset < position]
-                # A pronoun before the first name is somebody else, who may be meant again.
-                if named and re.search(rf"\b{sex}\b", before.partition(SLOT)[0], re.I):
-                    return None
-            elif self._sentences[index].narration != self._sentences[index].text:
+        """Whom "his" or "her" means, if that is a subject just before and nobody else fits."""
+        sex, forms = _PRONOUNS[pronoun.lower()]
+        index, before, slots = self._index, self._text[:position], self._slots
+        if SLOT not in before and index - 1 in self._nearby():
+            index -= 1
+            earlier = self._sentences[index]
+            before, slots = slotted(earlier.text, self._mentions[index])
+            if earlier.narration != earlier.text:
                 return None
-            fitting = {
-                one.person: one
-                for one in named
-                if one.sex in (sex, "") and not (besides and one.person == besides.person)
-            }
-            if fitting:
-                return (index, fitting.popitem()[1]) if len(fitting) == 1 else None
-        return None
+        fitting = [
+            (offset, one)
+            for offset, one in slots.items()
+            if offset < len(before) and one.sex in (sex, "")
+            if not (besides and one.person == besides.person)
+        ]
+        if len({one.person for _, one in fitting}) != 1:
+            return None
+        offset, owner = fitting[0]
+        # An earlier pronoun, or a later "the man", is somebody else who may be the one meant.
+        has_rival = forms.search(before[:offset]) or _SOMEBODY.search(before, offset)
+        is_subject = _SUBJECT.search(before[:offset]) and before[offset + 1 :][:1] not in ("'", "’")
+        return (index, owner) if is_subject and not has_rival else None
 
     def _nearby(self) -> list[int]:
         earlier = range(self._index, max(-1, self._index - _REACH - 1), -1)

@@ -189,10 +189,10 @@ def _learn(notes: Notes, reading: Reading, source: Source, chunk: Span) -> None:
 async def _merge(ctx: Context, sections: list[Notes]) -> Notes:
     whole = Notes()
     for notes in sections:
-        whole.cast.extend(notes.cast)
+        await asyncio.to_thread(whole.cast.extend, notes.cast)
         whole.reports += notes.reports
         whole.unfounded += notes.unfounded
-    whole.cast.join_short_names()
+    await asyncio.to_thread(whole.cast.join_short_names)
     return whole
 
 
