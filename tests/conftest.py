@@ -9,10 +9,12 @@ import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
+from benchmarks import services
 from colonyforge import Runtime
 from colonyforge.ledger import Ledger
 from colonyforge.router.tokens import Tokens
@@ -20,14 +22,62 @@ from colonyforge.runtime import wait_for
 from colonyforge.testing import ScriptedModel
 
 
+def pytest_generate_tests(metafunc):
+    """A test marked `both_stores` runs on SQLite and on PostgreSQL."""
+    if metafunc.definition.get_closest_marker("both_stores"):
+        only_sqlite = metafunc.definition.get_closest_marker("only_sqlite")
+        metafunc.parametrize(
+            "_own_folder", ["sqlite", "postgres"][: 1 if only_sqlite else 2], indirect=True
+        )
+
+
+def service(kind, library):
+    if not (kind.find() and find_spec(library)):
+        stop = pytest.fail if os.environ.get("COLONY_TEST_REQUIRE_ALL") else pytest.skip
+        stop(f"needs the program `{kind.program}` and the `cluster` extra")
+    return kind()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with service(services.Postgres, "psycopg") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with service(services.S3, "obstore") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def temporal():
+    with service(services.Temporal, "temporalio") as running:
+        yield running
+
+
+@pytest.fixture
+def use(monkeypatch):
+    """Points this process, and those that it starts, at services."""
+
+    def use(*running):
+        for each in running:
+            for name, value in each.environment().items():
+                monkeypatch.setenv(name, value)
+
+    return use
+
+
 @pytest.fixture(autouse=True)
-def _own_folder(tmp_path, monkeypatch):
+def _own_folder(request, tmp_path, monkeypatch, use):
     """No test sees the developer's settings, project or ledger."""
     for name in list(os.environ):
         if name.startswith(("COLONY_", "OPENAI_")) and not name.startswith("COLONY_TEST_"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("COLONY_HOME", str(tmp_path / "state"))
     monkeypatch.chdir(tmp_path)
+    if getattr(request, "param", "") == "postgres":
+        use(request.getfixturevalue("postgres"))
 
 
 @pytest.fixture(scope="session")

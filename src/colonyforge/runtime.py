@@ -1,6 +1,7 @@
 """Opens a project folder and wires the parts together."""
 
 import asyncio
+import os
 import sys
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,14 +16,14 @@ from pkgutil import resolve_name
 from typing import Any, Self, TypeVar
 
 from colonyforge.colonies.colony import Models
-from colonyforge.errors import ColonyError
+from colonyforge.errors import ColonyError, require_extra
 from colonyforge.forges import effects
 from colonyforge.forges.approval import Proposal
 from colonyforge.forges.durations import EvidenceKind
 from colonyforge.forges.forge import Forge
 from colonyforge.forges.holdings import plain
 from colonyforge.forges.loading import load_target, names_file
-from colonyforge.forges.run import ORDINARY, Mode, Progress
+from colonyforge.forges.run import ORDINARY, Mode, Progress, Workers
 from colonyforge.ledger import Ledger
 from colonyforge.models.chat import Model
 from colonyforge.router.access import LOCAL
@@ -108,7 +109,7 @@ class Runtime:
 
     @cached_property
     def router(self) -> Router:
-        return Router(self.project, self.ledger, self.placement)
+        return Router(self.project, self.ledger, self.placement, _workers(self.ledger))
 
     @cached_property
     def tokens(self) -> Tokens:
@@ -197,6 +198,14 @@ class Runtime:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
+
+
+def _workers(ledger: Ledger) -> Workers | None:
+    if not (address := os.environ.get("COLONY_TEMPORAL")):
+        return None
+    require_extra("cluster", "temporalio", "Spreading runs over Temporal")
+    workers: Workers = resolve_name("colonyforge.cluster.dispatch:Dispatcher")(address, ledger)
+    return workers
 
 
 def _built_ins() -> dict[str, Callable[[], Forge[Any]]]:

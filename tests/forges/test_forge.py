@@ -11,6 +11,8 @@ from colonyforge.ledger.audit import audit
 from colonyforge.models.tokens import estimate_tokens
 from colonyforge.testing import Scripted
 
+pytestmark = pytest.mark.both_stores
+
 
 class Verdict(BaseModel):
     urgent: bool

@@ -42,6 +42,7 @@ async def test_a_leaf_gives_nothing_away_about_its_payload(ledger):
     assert one.record.fingerprint != other.record.fingerprint
 
 
+@pytest.mark.only_sqlite
 async def test_concurrent_appends_share_commits(ledger):
     statements = []
     ledger._writer._store.db.set_trace_callback(lambda sql: statements.append(sql[:6]))
@@ -61,6 +62,8 @@ async def test_only_one_record_gets_a_claim(ledger):
 WRITER = """
 import asyncio, pathlib, sys
 from colonyforge.ledger import Entry, Ledger, Record
+
+pytestmark = pytest.mark.both_stores
 
 async def write(ledger):
     for _ in range(50):
@@ -103,6 +106,7 @@ SWAP = "UPDATE records SET seq = -1 WHERE seq = 2; UPDATE records SET seq = 2 WH
         ("INSERT INTO marks SELECT id, 'revoked', 1 FROM records WHERE seq = 5", 5),
     ],
 )
+@pytest.mark.only_sqlite
 async def test_verifying_names_what_was_tampered_with(ledger, script, named):
     ids = await chain(ledger, 6)
     assert audit(ledger.store).problems == []
@@ -110,6 +114,7 @@ async def test_verifying_names_what_was_tampered_with(ledger, script, named):
     assert (ids[named] if isinstance(named, int) else named) in audit(ledger.store).problems[0]
 
 
+@pytest.mark.only_sqlite
 async def test_an_altered_payload_is_never_handed_out(ledger):
     (only,) = await chain(ledger, 1)
     tamper(ledger, "UPDATE records SET payload = replace(payload, 'secret', 'public')")
@@ -117,6 +122,7 @@ async def test_an_altered_payload_is_never_handed_out(ledger):
         ledger.get(only)
 
 
+@pytest.mark.only_sqlite
 async def test_a_failed_commit_fails_its_callers_and_spares_the_next(ledger):
     await chain(ledger, 3)
     tamper(ledger, "CREATE TRIGGER t BEFORE UPDATE ON head BEGIN SELECT RAISE(FAIL, 'no'); END")
@@ -129,12 +135,14 @@ async def test_a_failed_commit_fails_its_callers_and_spares_the_next(ledger):
     assert (result.size, result.problems) == (5, [])
 
 
+@pytest.mark.only_sqlite
 def test_the_state_folder_is_private_and_ignored_by_git(ledger):
     assert ledger.home.stat().st_mode & 0o777 == 0o700
     assert (ledger.home / "ledger.db").stat().st_mode & 0o777 == 0o600
     assert (ledger.home / ".gitignore").read_text() == "*\n"
 
 
+@pytest.mark.only_sqlite
 def test_a_ledger_from_a_later_release_is_left_alone(ledger):
     tamper(ledger, "PRAGMA user_version = 99")
     with pytest.raises(ColonyError, match="Upgrade colonyforge"):

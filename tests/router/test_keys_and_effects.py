@@ -6,6 +6,8 @@ import pytest
 from colonyforge import ColonyError, Context, Runtime, forge
 from colonyforge.forges import effects
 
+pytestmark = pytest.mark.both_stores
+
 
 class Bank:
     """Refunds that a test can count, slow down and break."""

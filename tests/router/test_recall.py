@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import subprocess
 
 import pytest
@@ -7,6 +8,8 @@ import pytest
 from colonyforge import ColonyError, Context, Runtime, forge
 from colonyforge.api import Session, recall, search
 from colonyforge.ledger.audit import audit
+
+pytestmark = pytest.mark.both_stores
 
 
 @forge(evidence=["rate"], reuse=True)
@@ -53,6 +56,9 @@ async def reports(runtime, rule, *amounts):
 def holds(folder, *words):
     """Read by another process: closing the ledger's file in this one would drop its locks."""
     content = subprocess.check_output(["find", folder, "-type", "f", "-exec", "cat", "{}", "+"])
+    if url := os.environ.get("COLONY_LEDGER"):
+        with pytest.importorskip("psycopg").connect(url) as db:
+            content += b"".join(payload for (payload,) in db.execute("SELECT payload FROM records"))
     return [word for word in words if word.encode() in content]
 
 

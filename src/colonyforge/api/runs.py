@@ -79,7 +79,7 @@ async def decide_run(
     evidence_id = await session.runs.decide(id, Decision(verdict, value, comment), request)
     if session.identity != LOCAL:
         with suppress(ColonyError):  # a run of a program or a loose file is its owner's to resume
-            session.runs.carry_on(session.ledger.get(id))
+            await session.runs.carry_on(session.ledger.get(id))
     return {"run_id": id, "evidence_id": evidence_id}
 
 
@@ -93,7 +93,7 @@ async def resume_run(
 ) -> dict[str, Any]:
     """Go on from the last finished step. `evidence` replaces any that has expired."""
     if background and not (evidence or yes):
-        session.runs.carry_on(session.runs.own(id))
+        await session.runs.carry_on(session.runs.own(id))
         return {"status": "started", "run_id": id}
     return (await session.runs.resume(id, evidence=evidence, yes=yes)).envelope()
 

@@ -143,14 +143,19 @@ def _start(target: _Target, params: Any, yes: bool, model: str | None, options: 
         )
         return str(started["run_id"])
 
-    async def enqueue() -> str:
+    async def enqueue() -> tuple[str, bool]:
         async with runtime:
-            mode = Mode(yes=LOCAL.name if yes else "")
-            return (
-                await runtime.router.enqueue(Request(target.name, params, mode=mode, **options))
-            ).id
+            request = Request(target.name, params, mode=Mode(yes=LOCAL.name * yes), **options)
+            first, workers = await runtime.router.enqueue(request), runtime.router.workers
+            # Workers have the project, but neither a loose file nor this command's model.
+            if workers and isinstance(target.name, str) and not model:
+                await workers.carry(first)
+                return first.id, True
+            return first.id, False
 
-    run_id = asyncio.run(enqueue())
+    run_id, is_carried = asyncio.run(enqueue())
+    if is_carried:
+        return run_id
     command = [sys.executable, "-m", "colonyforge", "runs", "resume", run_id]
     silent: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
     subprocess.Popen(

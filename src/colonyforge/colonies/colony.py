@@ -40,7 +40,10 @@ class Models:
     def get(self, named: str | None) -> Model:
         if isinstance(self._override, Model):
             return self._open.setdefault(None, self._override)
-        spec = self._override or named or os.environ.get("COLONY_MODEL") or None
+        return self.named(self._override or named or os.environ.get("COLONY_MODEL") or None)
+
+    def named(self, spec: str | None) -> Model:
+        """Exactly this model."""
         if spec not in self._open:
             self._open[spec] = open_model(spec)
         return self._open[spec]

@@ -44,7 +44,11 @@ async def ask(
         if meter:
             meter.check_before_paying()
         try:
-            reply = await model.ask(question, call.deadline)
+            reply = await (
+                _ask_workers(call, parents, path, question)
+                if run.spread
+                else model.ask(question, call.deadline)
+            )
         except ColonyError as error:  # failed attempts are paid for too
             run.usage.pay(*(error.details.get(cost, 0) for cost in _COSTS))
             raise
@@ -69,6 +73,17 @@ async def ask(
     trail.advance(record, parents)
     run.report("")
     return reply
+
+
+async def _ask_workers(call: Call, parents: list[str], path: str, question: Question) -> Reply:
+    workers, contract = call.run.workers, question.contract
+    if workers and await workers.serve(call.setting.colony):
+        reply: Reply = await workers.ask(call, parents, path, question)
+        # A worker has the schema, but not the validators of the Python type behind it.
+        if reply.tool_calls or not (contract and contract.problems(reply.value)):
+            return reply
+        call.run.usage.pay(reply.calls, reply.input_tokens, reply.output_tokens)
+    return await call.setting.model.ask(question, call.deadline)
 
 
 def _identity(question: Question) -> tuple[Any, ...]:

@@ -184,9 +184,12 @@ class Call:
         if self.depth:
             return Entry(record, payload)
         record.id = run.id
-        payload |= {"key": run.claim, "background": run.background} | run.particulars()
+        payload |= {
+            "key": run.claim,
+            "background": run.background and ("workers" if run.workers else True),
+        } | run.particulars()
         claims = _given(f"run:{run.id}", run.claim)
-        return Entry(record, payload, [RUNS, *run.lookups()], claims)
+        return Entry(record, payload, [RUNS] * (not run.mode.rehearsal) + run.lookups(), claims)
 
     def answer_entry(self, result: Any, parents: Iterable[str]) -> Entry:
         """A call that took no step is this one record, its input included."""

@@ -195,7 +195,9 @@ class Context:
                 failures.append(error)
 
         run.report(label, 0, total)
-        workers = concurrency or self.model.concurrency
+        workers = concurrency or await run.width(
+            self._call.setting.colony, self.model.concurrency, total
+        )
         await asyncio.gather(*(work() for _ in range(min(workers, total or workers))))
         if failures or pauses:
             raise (failures or pauses)[0]

@@ -1,11 +1,11 @@
 """A run: one request, with every call and step that it leads to."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import msgspec
 
@@ -89,6 +89,20 @@ class Mode(msgspec.Struct, frozen=True, omit_defaults=True):
 ORDINARY = Mode()
 
 
+class Workers(Protocol):
+    """Other machines that can take over a run, or share its steps."""
+
+    window: int
+
+    async def serve(self, colony: str) -> bool: ...
+
+    async def carry(self, first: Evidence) -> None: ...
+
+    async def ask(self, call: "Call", parents: Sequence[str], path: str, question: Any) -> Any: ...
+
+    async def call(self, call: "Call", shipment: Any) -> Any: ...
+
+
 class Run:
     """What the calls of one attempt at a run share."""
 
@@ -110,6 +124,9 @@ class Run:
     """This is part of an attempt whose lock another process holds."""
     mode = ORDINARY
     background = False
+    workers: Workers | None = None
+    spread = False
+    """It has fanned out wider than this process can work, so workers share its steps."""
     approver: Callable[..., Any] | None = None
     task: asyncio.Task[Any] | None = None
     """The task to stop when the run is cancelled."""
@@ -148,6 +165,21 @@ class Run:
                 if step.state in ("valid", "expired")
                 and step.payload.get("step", "").startswith(below)
             }
+
+    def has_steps_below(self, path: str) -> bool:
+        return self.resumed and path in self._branches
+
+    @cached_property
+    def _branches(self) -> set[str]:
+        paths = (path.split("/") for _, path in self._recorded or ())
+        return {"/".join(parts[:end]) for parts in paths for end in range(1, len(parts) + 1)}
+
+    async def width(self, colony: str, own: int, total: int | None) -> int:
+        """How many of `total` branches to have under way, where this process can work on `own`."""
+        if self.workers and (total is None or total > own) and await self.workers.serve(colony):
+            self.spread = True
+            return max(own, self.workers.window)
+        return own
 
     def recorded(self, kind: Kind, path: str) -> Evidence | None:
         """The step that an earlier attempt finished at `path`."""

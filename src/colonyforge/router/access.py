@@ -50,6 +50,11 @@ RESERVED_NAMES = ("local", "knowledge", "retention", "drift", "replay", "reviewe
 """The ledger names these as callers when the product itself acts."""
 
 
+def is_rehearsal(record: Record) -> bool:
+    """Whether it is a step of a replayed or canary run, which served nobody."""
+    return record.caller in ("replay", "drift") and bool(record.config)
+
+
 def gather(ledger: Ledger, caller: Identity, ids: Mapping[str, str]) -> dict[str, Evidence]:
     """The evidence that a request names, if it has that name and the caller may read it."""
     gathered = {}
@@ -65,6 +70,8 @@ def gather(ledger: Ledger, caller: Identity, ids: Mapping[str, str]) -> dict[str
 
 
 def check_usable(name: str, evidence: Evidence) -> None:
+    if is_rehearsal(evidence.record):
+        raise _missing([name], f"The id given for '{name}' is that of a rehearsal.")
     if evidence.record.name != name or evidence.record.kind not in _USABLE:
         found = f"{evidence.record.kind} '{evidence.record.name}'"
         raise _missing([name], f"The id given for '{name}' is that of the {found}.")

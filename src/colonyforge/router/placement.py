@@ -40,6 +40,19 @@ class Placement:
         self._lock = threading.Lock()
 
     def serve(self, call: Call, route: Route, params: Any, here: bool) -> Awaitable[Answer]:
+        run = call.run
+        # A call's own steps are shared among the workers, so its own calls need not be.
+        if run.spread and route.key and not run.held_elsewhere and call.depth:
+            return self._share(call, route, params)
+        return self._place(call, route, params, here)
+
+    async def _share(self, call: Call, route: Route, params: Any) -> Answer:
+        workers = call.run.workers
+        if not (workers and await workers.serve(route.colony.name)):
+            return await self._place(call, route, params, here=False)
+        return shipping.accept(call, await workers.call(call, await shipping.pack(call, route)))
+
+    def _place(self, call: Call, route: Route, params: Any, here: bool) -> Awaitable[Answer]:
         name = route.colony.name
         address = route.apart or (route.key and route.colony.folder and self._addresses.get(name))
         if address and not here and name != self.only:

@@ -11,6 +11,7 @@ from colonyforge.forges.run import Mode
 from colonyforge.ledger import Evidence, Ledger
 from colonyforge.ledger.recall import REVOCATIONS, successor_key
 from colonyforge.ledger.records import decode_leaf
+from colonyforge.router.access import is_rehearsal
 from colonyforge.router.runs import Runs
 
 _AT_ONCE = 16
@@ -82,7 +83,7 @@ class _Job:
 
     def consider(self, answer: Evidence) -> None:
         """Only a run's own answer counts. Those of its nested calls are redone with it."""
-        if "step" not in answer.payload:
+        if "step" not in answer.payload and not is_rehearsal(answer.record):
             first = self._ledger.get(answer.record.run) if answer.record.run else answer
             self.tasks[first.id] = asyncio.create_task(self._redo(first, answer))
 
@@ -147,7 +148,7 @@ class _Job:
 def _answer_after(ledger: Ledger, first_id: str) -> Evidence | None:
     """The answer of the latest run that has taken over from this one."""
     for first in reversed(ledger.under(successor_key(first_id))):
-        if (
+        if not is_rehearsal(first.record) and (
             answer := first
             if first.record.kind == "answer"
             else ledger.latest(answer_key(first.id))

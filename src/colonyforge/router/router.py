@@ -14,7 +14,7 @@ from colonyforge.forges.call import Answer, Call, withdrawn
 from colonyforge.forges.context import MAX_DEPTH
 from colonyforge.forges.forge import Forge
 from colonyforge.forges.loading import origin_of
-from colonyforge.forges.run import Description, Progress, Run, Usage, failure_key
+from colonyforge.forges.run import Description, Progress, Run, Usage, Workers, failure_key
 from colonyforge.ledger import Entry, Evidence, Ledger, Taken, now
 from colonyforge.router import access, handover, keys, shipping
 from colonyforge.router.envelope import Outcome, Request
@@ -31,7 +31,10 @@ _OUTAGES = ("colony_unavailable", "colony_frozen", "model_unavailable", "timeout
 class Router:
     """Every call comes through here, from whichever interface or forge."""
 
-    def __init__(self, project: Project, ledger: Ledger, placement: Placement) -> None:
+    def __init__(
+        self, project: Project, ledger: Ledger, placement: Placement, workers: Workers | None = None
+    ) -> None:
+        self.workers = workers
         self.project = project
         self.ledger = ledger
         self.placement = placement
@@ -59,7 +62,7 @@ class Router:
                 raise withdrawn("cancelled", "The run") from None
         except ColonyError as error:
             error.details.pop("acted", None)
-            if error.code != "waiting" and (
+            if error.code not in ("waiting", "ledger_unavailable") and (
                 call.started or (run.resumed and error.code != "rate_limited")
             ):
                 await _record_failure(call, error)
@@ -127,6 +130,9 @@ class Router:
         try:
             call = shipping.unpack(shipment, self.ledger, self.dispatch)
             call.run.describe = self.describe
+            call.run.workers = self.workers
+            if call.depth and (done := call.run.recorded("answer", call.path)):
+                return Delivery(Usage(reused_steps=1), True, done.data, done.record)
             if (route := self.project.routes.get(shipment.route)) is None:
                 message = f"This process has no route {shipment.route}. Restart it."
                 raise ColonyError("colony_unavailable", message)
@@ -150,6 +156,7 @@ class Router:
         ledger = self.ledger
         run = Run(ledger, request.caller.name, self.dispatch)
         run.describe = self.describe
+        run.workers = self.workers
         call = Call(run, request.input)
         call.local = request.caller.name == access.LOCAL.name and request.within is None
         if not isinstance(request.input, dict):

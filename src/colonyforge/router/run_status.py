@@ -44,6 +44,8 @@ def status(ledger: Ledger, first: Evidence) -> Status:
         return "cancelled" if last.data and last.data["code"] == "cancelled" else "failed"
     if approval.undecided(ledger, first.id):
         return "waiting"
+    if first.payload["background"] == "workers":  # Temporal gives it out again
+        return "queued"
     handed_on = last.record.kind == "decision" or (
         last.id == first.id and first.payload["background"]
     )

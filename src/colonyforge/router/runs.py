@@ -64,7 +64,8 @@ class Runs:
             live = run_status.status(self._ledger, first) in run_status.LIVE
             for step in self._ledger.under(f"run:{run_id}", after + 1):
                 after = step.index
-                yield {"event": "step"} | run_status.describe_step(step)
+                if step.record.kind != "task":
+                    yield {"event": "step"} | run_status.describe_step(step)
             if not live:
                 yield {"event": "end"} | self.show(run_id)
                 return
@@ -80,11 +81,14 @@ class Runs:
             message = f"{MAX_BACKGROUND_RUNS} runs are in the background already. Try again."
             raise ColonyError("rate_limited", message, retry_after=5)
         first = await self._router.enqueue(request)
-        self.carry_on(first, request.target)
+        await self.carry_on(first, request.target)
         return first.id
 
-    def carry_on(self, first: Evidence, target: str | Forge[Any] | None = None) -> None:
+    async def carry_on(self, first: Evidence, target: str | Forge[Any] | None = None) -> None:
         """Resume a run in the background. What becomes of it is in the ledger."""
+        if (workers := self._router.workers) and not first.payload.get("origin"):
+            await workers.carry(first)
+            return
         request = self.request_of(first, target=target)
         progress, background = self._router.progress, self._router.background
 

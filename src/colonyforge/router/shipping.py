@@ -38,6 +38,7 @@ class Shipment(msgspec.Struct, array_like=True, gc=False):
     valid_until: int
     returns_to: str
     local: bool
+    spread: bool
     strays: list[str]
 
 
@@ -61,7 +62,7 @@ async def pack(call: Call, route: Route) -> Shipment:
         call.input,
         run.caller,
         run.id,
-        run.resumed,
+        run.has_steps_below(call.path),
         run.began,
         run.claim,
         run.subject,
@@ -77,6 +78,7 @@ async def pack(call: Call, route: Route) -> Shipment:
         call.valid_until,
         call.returns_to,
         call.local,
+        run.spread,
         [effect.id for effect in strays],
     )
 
@@ -86,6 +88,7 @@ def unpack(shipment: Shipment, ledger: Ledger, dispatch: Dispatch) -> Call:
     run.adopt(shipment.run_id, resume=shipment.resumed, below=shipment.path)
     run.began, run.claim, run.subject = shipment.began, shipment.claim, shipment.subject
     run.hops, run.mode, run.held_elsewhere = shipment.hops, shipment.mode or ORDINARY, True
+    run.spread = shipment.spread
     call = Call(run, msgspec.json.decode(shipment.input), shipment.parents)
     call.path, call.depth, call.inside = shipment.path, shipment.depth, shipment.inside
     call.policy, call.valid_until = shipment.policy, shipment.valid_until

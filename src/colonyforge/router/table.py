@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, Field
 
 from colonyforge.colonies.colony import Colony, Models
+from colonyforge.colonies.control import CONTRACTS
 from colonyforge.colonies.settings import Duration
 from colonyforge.contracts import Contract, Schema, resolve
 from colonyforge.contracts.compatibility import accepts
@@ -75,7 +76,19 @@ def load_table(
             message = f"'{entry.intent}' is listed twice. Put all its colonies in one entry."
             raise source.error(message, (*at, "intent"))
         intents[entry.intent] = _IntentReader(source, at, entry, colonies, models).read()
+        for route in (each for routes in intents[entry.intent].routes.values() for each in routes):
+            # In full, so that the ledger can tell later what an edit has broken.
+            contracts = route.colony.routes.setdefault(CONTRACTS, {})
+            contracts[f"{route.intent}@{route.version}"] = schemas_of(route)
     return intents
+
+
+def schemas_of(route: Route) -> dict[str, Schema]:
+    """The contracts that callers are shown."""
+    return {
+        "input": (route.input or route.forge.input).schema,
+        "output": (route.output or route.forge.output).schema,
+    }
 
 
 class _IntentReader:

@@ -36,12 +36,17 @@ def claim_port(host: str, port: int) -> tuple[str, int]:
         raise ColonyError("colony_unavailable", message) from None
 
 
-async def serve(
-    runtime: Runtime, host: str, port: int, on_ready: Callable[[App], Coroutine[Any, Any, None]]
-) -> None:
+def stop_signal() -> asyncio.Event:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
+
+
+async def serve(
+    runtime: Runtime, host: str, port: int, on_ready: Callable[[App], Coroutine[Any, Any, None]]
+) -> None:
+    stop = stop_signal()
     async with runtime:
         await runtime.adopt(runtime.project)
         app = App(runtime)
@@ -56,7 +61,7 @@ async def serve(
         )
         serving = asyncio.create_task(server.serve())
         serving.add_done_callback(lambda _: stop.set())
-        upkeep = asyncio.create_task(keep_up(runtime))
+        upkeep = asyncio.create_task(keep_up(runtime, router=not runtime.placement.only))
         await asyncio.sleep(0.01)  # it is listening once it has had a turn
         await on_ready(app)
         await stop.wait()

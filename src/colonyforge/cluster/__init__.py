@@ -1,0 +1,1 @@
+"""Many machines: long runs on Temporal workers, and deployment files."""
