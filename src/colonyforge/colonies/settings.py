@@ -78,7 +78,7 @@ class Drift(BaseModel, extra="forbid", frozen=True):
     check_every: Duration = "1h"
     canaries: list[Canary] = Field(default=[], max_length=20)
     canaries_every: Duration = "1d"
-    canary_tokens: int = Field(default=50_000, ge=0, le=10_000_000)
+    canary_tokens: int = Field(default=200_000, ge=0, le=10_000_000)
 
     @field_validator("window", "check_every", "canaries_every")
     @classmethod
