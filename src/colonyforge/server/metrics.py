@@ -26,6 +26,7 @@ from starlette.types import Message, Send
 
 from colonyforge.errors import Code, ColonyError
 from colonyforge.forges.call import Answer, Call
+from colonyforge.governance import alerts, drift
 from colonyforge.router.router import Attempt
 from colonyforge.router.routes import Route
 from colonyforge.runtime import Runtime
@@ -243,7 +244,16 @@ class Metrics:
         states = {each.name: each.frozen for each in self._runtime.project.every_colony()}
         for name, state in states.items():
             frozen.add_metric([name], state)
-        yield frozen
+        raised = CounterMetricFamily("colony_alerts", "Alerts raised.", labels=["kind", "colony"])
+        for labels, number in dict(alerts.counts).items():
+            raised.add_metric(labels, number)
+        drifted = GaugeMetricFamily(
+            "colony_style_drift_score", "Drift at the last check.", labels=["colony"]
+        )
+        with suppress(ColonyError):  # a damaged record must not hide the other metrics
+            for name, score in drift.scores(self._runtime).items():
+                drifted.add_metric([name], score)
+        yield from (frozen, raised, drifted)
 
 
 def code_of(error: BaseException) -> str:
