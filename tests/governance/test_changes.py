@@ -170,3 +170,33 @@ def test_a_frozen_colony_refuses_until_a_person_unfreezes_it(serve, model):
     )
     server.send("POST", "/v1/colonies/one/unfreeze", {"reason": "fine"}, "approver")
     assert said(server) == "0.3 Say hi"
+
+
+def test_two_approvals_at_once_leave_the_approved_file_in_place(serve, model, background, tmp_path):
+    server = serve(**model.env)
+    change = propose(server, changes={"forges": {"one": ASK.format("one", "Sing")}})[1]
+    server.token("approver")
+    attempts = [background(approve, server, change) for _ in range(4)]
+    assert sorted(attempt.result() for attempt in attempts) == [200, 409, 409, 409]
+    assert "Sing" in (tmp_path / "colonies/one/forges/ask.yaml").read_text()
+
+
+def test_nothing_is_pinned_unseen_and_a_caller_is_not_shown_a_prompt(serve, model):
+    server = serve(**model.env)
+    assert propose(server, approver_id="local")[0] == 400
+    assert propose(server, "caller", changes={"forges": {"one": "prompt: a"}})[0] == 403
+    approve(server, propose(server, changes={"temperature": 0.3, "max_tokens": 9})[1])
+    assert server.send("GET", "/v1/config?colony=one")[1]["overrides"] == {"culture.max_tokens": 9}
+
+
+def test_an_approved_edit_is_found_once_by_its_parameter_and_approver(
+    serve, model, write, eventually
+):
+    server = serve(**model.env)
+    said(server)
+    write("colonies/one/colony.yaml", "culture: {temperature: 0.9}\n")
+    (held,) = eventually(
+        lambda: server.send("GET", "/v1/config/changes", who="approver")[1]["changes"]
+    )
+    assert (approve(server, held), said(server)) == (200, "0.9 Say hi")
+    assert [each["approver"] for each in history(server, "?parameter=temperature")] == ["approver"]

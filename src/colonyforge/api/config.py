@@ -50,6 +50,8 @@ async def propose_change(
     """Propose a change. It takes effect when the named approver, someone else, approves it."""
     who = {"by": session.identity.name, "approver": approver_id, "reason": change_reason}
     desk = Changes(session.runtime)
+    if "forges" in changes:  # its diff shows the present prompt, which a caller may not read
+        session.identity.require("approver")
     return desk.describe(desk.get(await desk.propose(colony, changes, **who)))
 
 
@@ -91,6 +93,8 @@ async def roll_back_change(
     """Propose to undo an applied change. That needs approval like any other."""
     who = {"by": session.identity.name, "approver": approver_id, "reason": change_reason}
     desk = Changes(session.runtime)
+    if desk.get(id).payload["snapshot"]:
+        session.identity.require("approver")
     return desk.describe(desk.get(await desk.propose_rollback(id, **who)))
 
 

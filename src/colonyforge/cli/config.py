@@ -8,7 +8,7 @@ import click
 
 from colonyforge.api import config
 from colonyforge.cli.backend import ask, ask_as_token
-from colonyforge.cli.output import json_option, show, show_fields, show_json, show_rows
+from colonyforge.cli.output import count, json_option, show, show_fields, show_json, show_rows
 from colonyforge.files.structured import parse_yaml
 
 _reason = click.option("--reason", required=True, help="Why.")
@@ -131,6 +131,20 @@ def read_settings(settings: tuple[str, ...]) -> dict[str, Any]:
     return {name: parse_yaml(Path(name), text).value for name, text in pairs}
 
 
+def show_replay(report: dict[str, Any]) -> None:
+    verdicts = ", ".join(f"{report[verdict]} {verdict}" for verdict in ("same", "changed", "broke"))
+    only = f" of '{report['intent']}'" if report["intent"] else ""
+    show(f"Replayed {count(report['replayed'], 'run')}{only}: {verdicts}.")
+    if skipped := report["skipped"]:
+        show(f"Skipped: {', '.join(f'{number} {reason}' for reason, number in skipped.items())}.")
+    for cost, before in report["cost"]["before"].items():
+        show(f"  {cost}: {before:,} -> {report['cost']['after'][cost]:,}")
+    for run in report["runs"]:
+        if run["verdict"] != "skipped":
+            show(f"{run['verdict']}: {run['intent']} {run['run_id']} {run['reason'] or ''}".strip())
+            show_fields({f"  {part}": run.get(part) for part in ("before", "after", "error")})
+
+
 def _show_change(change: dict[str, Any], as_json: bool) -> None:
     if as_json:
         show_json(change)
@@ -138,7 +152,10 @@ def _show_change(change: dict[str, Any], as_json: bool) -> None:
     show(f"Change {change['change_id']} is {change['status']}: {change['reason']}")
     for difference in change["differences"]:
         show(f"  {_difference(difference)}")
-    show_fields({"diff": change["diff"] and f"\n{change['diff']}", "replay": change["replay"]})
+    if change["diff"]:
+        show(change["diff"])
+    if change["replay"]:
+        show_replay(change["replay"])
     if change["status"] == "pending":
         who = change["approver"] or "an approver"
         show(f"For {who}: colony config approve {change['change_id']}")

@@ -2,14 +2,17 @@
 
 import shlex
 import shutil
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import click
 
 from colonyforge.api import calls
 from colonyforge.cli.backend import ask
-from colonyforge.cli.output import count, json_option, show, show_rows
+from colonyforge.cli.output import count, json_option, note, show, show_rows
 from colonyforge.errors import ColonyError
+from colonyforge.ledger.ledger import LEDGER_FILE
+from colonyforge.router.checks import check_contracts
 from colonyforge.runtime import Runtime
 from colonyforge.state import is_project
 
@@ -49,11 +52,17 @@ def list_command(as_json: bool) -> None:
 @click.argument("folder", required=False, type=click.Path(path_type=Path))
 def check_command(folder: Path | None) -> None:
     """Check the project in FOLDER without running it."""
-    project = Runtime.open(folder).project
+    runtime = Runtime.open(folder)
+    project = runtime.project
     if project.folder is None or not is_project(project.folder):
         message = "There is no project here. Start one with `colony init`."
         raise ColonyError("invalid_project", message)
     shelves = [colony.shelf for colony in project.colonies.values() if colony.shelf]
-    if problems := [problem.message for shelf in shelves for problem in shelf.problems()]:
+    problems = [problem.message for shelf in shelves for problem in shelf.problems()]
+    has_run = (runtime.home / LEDGER_FILE).exists()
+    with closing(runtime.ledger) if has_run else nullcontext() as ledger:
+        for concern in check_contracts(project, ledger):
+            (problems.append if concern.fatal else note)(concern.message)
+    if problems:
         raise ColonyError("invalid_project", "\n".join(problems))
     show(f"OK: {count(len(project.intents), 'intent')}: {', '.join(project.intents)}")

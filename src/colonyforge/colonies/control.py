@@ -8,11 +8,13 @@ import asyncio
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from hashlib import sha256
 from typing import Any
 
 from colonyforge.colonies.colony import Colony, description_key
+from colonyforge.contracts.versions import FIRST, Version
 from colonyforge.errors import ColonyError
-from colonyforge.ledger import Entry, Evidence, Ledger, Record, Taken
+from colonyforge.ledger import Entry, Evidence, Ledger, Record, Taken, encode
 
 # A process trusts what it has read for this long. Whoever changes something waits as long before
 # answering, so from then on the change holds everywhere.
@@ -20,6 +22,9 @@ LEASE_SECONDS = 0.2
 
 HISTORY = "changes:"
 """The lookup key of everything that has altered a configuration."""
+
+CONTRACTS = "contracts"
+"""The entry of a colony's routes that holds their schemas, by intent and version."""
 
 
 class Control:
@@ -41,11 +46,15 @@ class Control:
 
     def head(self, colony: str) -> Evidence | None:
         """The last change that was applied to a colony."""
-        return self._ledger.latest(applied_key(colony))
+        last = self._ledger.latest(applied_key(colony))
+        # An erased change has lost its lookup key, but it still holds its place.
+        while following := self._ledger.latest(place_after(colony, last.id if last else "")):
+            last = following
+        return last
 
     def overrides(self, colony: str) -> dict[str, Any]:
         """Approved values by parameter. They outrank colony.yaml."""
-        head = self.head(colony)
+        head = self._ledger.latest(applied_key(colony))
         return dict(head.data["overrides"]) if head else {}
 
     def configuration(self, digest: str) -> dict[str, Any] | None:
@@ -63,35 +72,47 @@ class Control:
         return record.id
 
     async def _record(self, colony: Colony, digest: str) -> None:
-        """Say what a digest stands for, and how it differs from what the colony last ran with."""
+        """Say what a digest stands for, and how it differs from the colony's last."""
         ledger, configuration = self._ledger, colony.configuration
         if not ledger.latest(claim := description_key(digest)):
             record = Record("config", colony=colony.name, config=digest)
             with suppress(Taken):
                 await ledger.append(Entry(record, {"data": configuration}, claims=[claim]))
-        if colony.proposed or not colony.folder:
-            return
-        key = f"loaded:{colony.name}"
-        last = ledger.latest(key)
+        if not colony.proposed and (colony.folder or CONTRACTS in colony.routes):
+            await self._record_load(colony, digest)
+
+    async def _record_load(self, colony: Colony, digest: str) -> None:
+        contracts = _contracts(colony)
+        # Entries of router.yaml that name the same endpoint colony are separate colonies here.
+        key = ":".join(["loaded", colony.name, *(() if colony.folder else contracts)])
+        last = self._ledger.latest(key)
         if last and last.data["config"] == digest:
             return
-        before = self.configuration(last.data["config"]) if last else None
-        # An approved change has a record of its own. What is left over was edited.
-        approved = {*colony.overrides, *(last.data["overrides"] if last else ())}
-        edits = [
-            each
-            for each in differences(before or {}, configuration)
-            if each["parameter"] not in approved
-        ]
         data: dict[str, Any] = {"config": digest, "overrides": list(colony.overrides)}
-        lookups = [key]
-        if before and edits:
+        intents = {name.partition("@")[0] for name in contracts}
+        lookups = [key, *(_contracts_key(colony.name, intent) for intent in sorted(intents))]
+        if edits := self._edits(colony, last) if last else []:
             data |= {"reason": "Noticed at load.", "approver": None, "differences": edits}
             lookups.append(HISTORY)
-        record = Record("change", "edited" if before and edits else "loaded", colony.name, "local")
+        record = Record("change", "edited" if edits else "loaded", colony.name, "local")
         with suppress(Taken):  # another process has noticed it
             place = f"{key}:after:{last.id if last else ''}"
-            await ledger.append(Entry(record, {"data": data}, lookups, [place]))
+            payload = {"data": data, CONTRACTS: contracts}
+            await self._ledger.append(Entry(record, payload, lookups, [place]))
+
+    def _edits(self, colony: Colony, last: Evidence) -> list[dict[str, Any]]:
+        """What has changed without approval. An approved change has a record of its own."""
+        if (before := self.configuration(last.data["config"])) is None:
+            return []
+        approved = {*colony.overrides, *last.data["overrides"]}
+        found = differences(before, colony.configuration)
+        edits = [each for each in found if each["parameter"] not in approved]
+        approval = self._ledger.latest(approved_files_key(colony))
+        if approval and approval.index > last.index:  # only the environment can have moved too
+            return [
+                each for each in edits if each["parameter"] == "model" and not colony.file.model
+            ]
+        return edits
 
 
 def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -119,6 +140,36 @@ def frozen_error(colony: str) -> ColonyError:
 
 def applied_key(colony: str) -> str:
     return f"applied:{colony}"
+
+
+def place_after(colony: str, head: str) -> str:
+    return f"{applied_key(colony)}:after:{head}"
+
+
+def approved_files_key(colony: Colony) -> str:
+    """Finds the approval of the files that a colony was loaded from."""
+    return f"approved:{colony.name}:{sha256(encode(colony.files)).hexdigest()[:32]}"
+
+
+def contracts_seen(ledger: Ledger, colony: str, intent: str) -> Iterator[dict[Version, Any]]:
+    """An intent's input and output schemas by version, each time they were loaded, newest first."""
+    for loaded in ledger.walk(_contracts_key(colony, intent), lambda _: True):
+        named = ((*key.split("@"), each) for key, each in loaded.payload[CONTRACTS].items())
+        yield {Version.parse(text) or FIRST: each for name, text, each in named if name == intent}
+
+
+def _contracts(colony: Colony) -> dict[str, Any]:
+    return colony.routes.get(CONTRACTS) or {
+        f"{forge.name}@{forge.version or FIRST}": {
+            "input": forge.input.schema,
+            "output": forge.output.schema,
+        }
+        for forge in colony.forges
+    }
+
+
+def _contracts_key(colony: str, intent: str) -> str:
+    return f"contracts:{colony}:{intent}"
 
 
 def _freeze_key(colony: str) -> str:

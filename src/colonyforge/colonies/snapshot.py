@@ -5,16 +5,19 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
-from colonyforge.errors import redact
+from colonyforge.errors import ColonyError, redact
+from colonyforge.files.structured import parse_yaml
+from colonyforge.files.text import decode
 from colonyforge.ledger import encode
 
 _SUFFIXES = (".py", ".yaml", ".yml", ".json", ".jinja", ".j2", ".md", ".prompt")
-_MAX_DIFF = 100_000
+MAX_DIFF = 100_000
 _ASSIGNED_SECRET = re.compile(
     r"""(?i)((?:api_?key|token|secret|password)["']?\s*[:=]\s*)["'][^"'\n]+["']"""
 )
@@ -25,16 +28,37 @@ class Snapshot:
     """Contents by path from the project's folder. Taking one runs no code."""
 
     files: Mapping[str, bytes]
+    """With LF line ends, so that a checkout on another system is the same configuration."""
+    saved: Mapping[str, bytes] = field(default_factory=dict)
 
     @classmethod
     def take(cls, root: Path | None) -> "Snapshot":
-        files = {}
+        saved = {}
         for path in _paths(root) if root else ():
             with suppress(OSError):  # it has just been removed
-                files[path.relative_to(root or "").as_posix()] = path.read_bytes().replace(
-                    b"\r\n", b"\n"
-                )
-        return cls(files)
+                saved[path.relative_to(root or "").as_posix()] = path.read_bytes()
+        return cls({name: data.replace(b"\r\n", b"\n") for name, data in saved.items()}, saved)
+
+    def with_texts(self, texts: Mapping[str, str | None]) -> "Snapshot":
+        """As it would be with these files written. None removes one."""
+        files = {name: data for name, data in self.files.items() if name not in texts}
+        saved = {name: self.exact(name) for name in files}
+        written = {name: text.encode() for name, text in texts.items() if text is not None}
+        return Snapshot(files | written, saved)
+
+    def exact(self, name: str) -> bytes:
+        return self.saved.get(name, self.files[name])
+
+    def text(self, name: str) -> str | None:
+        if name not in self.files:
+            return None
+        return decode(self.exact(name), name) if self.files[name].strip() else ""
+
+    def mapping(self, name: str) -> dict[str, Any]:
+        """What a YAML file holds, read as the loader reads it. Anything but a mapping is empty."""
+        text = self.text(name)
+        value = parse_yaml(Path(name), text).value if text else None
+        return value if isinstance(value, dict) else {}
 
     @cached_property
     def digests(self) -> dict[str, str]:
@@ -61,14 +85,18 @@ class Snapshot:
         """For an approver to read. It is recorded, so what looks like a secret is masked."""
         lines: list[str] = []
         for name in self.changed_in(later):
-            old, new = (
-                each.files.get(name, b"").decode(errors="replace") for each in (self, later)
-            )
+            old, new = (each._readable(name) for each in (self, later))
             lines += difflib.unified_diff(
                 old.splitlines(), new.splitlines(), name, name, lineterm=""
             )
         text = _ASSIGNED_SECRET.sub(r"\1***", redact("\n".join(lines)))
-        return text if len(text) <= _MAX_DIFF else f"{text[:_MAX_DIFF]}\n(The rest is too long.)"
+        return text if len(text) <= MAX_DIFF else f"{text[:MAX_DIFF]}\n(The rest is too long.)"
+
+    def _readable(self, name: str) -> str:
+        try:
+            return self.text(name) or ""
+        except ColonyError:
+            return f"(Not text: {self.digests[name]})"
 
 
 def stamp(root: Path) -> list[tuple[Path, int, int]]:
@@ -90,8 +118,8 @@ def _paths(root: Path) -> Iterator[Path]:
         root / "schemas",
         *(each / part for each in colonies for part in ("forges", "schemas")),
     ):
-        for folder, below, names in os.walk(top):
+        for folder, below, names in os.walk(top, followlinks=True):
             below[:] = sorted(name for name in below if not name.startswith((".", "__pycache__")))
             for name in sorted(names):
-                if name.endswith(_SUFFIXES) and not name.startswith("."):
+                if name.lower().endswith(_SUFFIXES) and not name.startswith("."):
                     yield Path(folder, name)

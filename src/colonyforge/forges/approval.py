@@ -83,7 +83,8 @@ async def seek(
         record = call.record("request", parents)
         data = {"kind": kind, "title": title, "value": value}
         payload = {"data": data, "step": path, "schema": contract.schema if contract else True}
-        await call.commit(Entry(record, payload, [REQUESTS, _requests_key(run.id)]))
+        inbox = [] if run.mode.rehearsal else [REQUESTS]
+        await call.commit(Entry(record, payload, [*inbox, _requests_key(run.id)]))
         request = ledger.get(record.id)
     trail.advance(request.record, request.record.parents)
 

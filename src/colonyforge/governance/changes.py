@@ -1,28 +1,33 @@
-"""Proposing, approving and applying changes to a project's configuration."""
+"""Proposing, approving and applying changes to a project's configuration.
+
+A change is either proposed for one colony, or held: it stands for files that were edited under a
+running server, and names no colony.
+"""
 
 import asyncio
-import re
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import islice
 from typing import Any
 
+from colonyforge.colonies import control
 from colonyforge.colonies.colony import Colony
-from colonyforge.colonies.control import HISTORY, LEASE_SECONDS, applied_key, differences, flatten
+from colonyforge.colonies.control import HISTORY, LEASE_SECONDS, differences, flatten
 from colonyforge.colonies.settings import parameter_name, with_overrides
-from colonyforge.colonies.snapshot import Snapshot
+from colonyforge.colonies.snapshot import MAX_DIFF, Snapshot
 from colonyforge.errors import ColonyError, nearest
-from colonyforge.files.parameters import replacing
-from colonyforge.files.structured import parse_yaml
+from colonyforge.governance.forge_files import forge_files, tentatively
 from colonyforge.ledger import Entry, Evidence, Record, Taken, format_time
-from colonyforge.router.access import Identity
+from colonyforge.router.access import RESERVED_NAMES, Identity
+from colonyforge.router.project import Project
 from colonyforge.runtime import Runtime
 
 DEV = Identity("dev", "admin")
 """Approves everything under `colony serve --dev`."""
 
 _PROPOSED = "proposed:"
-_FORGE_FILE = r"\w[\w-]{0,99}"
+_FILES = "files:"
+_DECIDING = "deciding"
 
 
 class Changes:
@@ -48,10 +53,9 @@ class Changes:
         self, name: str, changes: Mapping[str, Any], *, by: str, approver: str, reason: str
     ) -> str:
         """`changes` holds parameters, and under `forges` the text of YAML forges by name."""
-        colony, wanted = await self.colony(name), dict(changes)
-        files = self._forge_files(colony, wanted.pop("forges", {}))
-        values = {parameter_name(name): value for name, value in flatten(wanted)}
-        return await self._propose(colony, colony.overrides | values, files, by, approver, reason)
+        colony = await self.colony(name)
+        overrides, files = requested_values(colony, changes)
+        return await self._propose(colony, overrides, files, by, approver, reason)
 
     async def propose_rollback(self, change_id: str, *, by: str, approver: str, reason: str) -> str:
         """Propose to put back what an applied change altered."""
@@ -70,13 +74,15 @@ class Changes:
         project = self._runtime.project
         key = f"held:{project.snapshot.digest}:{edited.digest}"
         held = self._ledger.latest(key)
-        if held and (held.index >= self._runtime.loaded_at or not self._decision(held)):
-            return held
+        if held and not self._files_approved_since(held):
+            still_rejected = held.index >= self._runtime.loaded_at
+            if still_rejected or not self._decision(held):
+                return held
         paths = project.snapshot.changed_in(edited)
         data = {
             "reason": "Files were edited while the server was running.",
             "approver": None,
-            "differences": _file_differences(project.snapshot, edited),
+            "differences": _edit_differences(project.snapshot, edited),
             "colonies": sorted(
                 {path.split("/")[1] for path in paths if path.startswith("colonies/")}
             ),
@@ -91,34 +97,10 @@ class Changes:
 
     async def approve(self, change_id: str, identity: Identity) -> str:
         """Apply exactly this change. Returns the id of the record that says so."""
-        change = self._open_to(change_id, identity)
-        runtime, name, payload = self._runtime, change.record.colony, change.payload
-        if name:
-            await self.colony(name)
-        if self._is_stale(change):
-            raise _moved()
-        data = change.data | {"approver": identity.name, "requester": change.record.caller}
-        lookups, claims = [HISTORY], [_decision_key(change.id)]
-        if name:
-            data["overrides"] = payload["overrides"]
-            lookups.append(applied_key(name))
-            claims.append(f"{applied_key(name)}:after:{payload['head']}")
-        project = None
-        if payload["snapshot"]:  # a change of files holds only if the project loads with it
-            lookups.append(files_key(payload["snapshot"]))
-            project = await asyncio.to_thread(
-                self._load_with, payload.get("files", {}), payload["snapshot"]
-            )
-        record = Record("change", "applied", name, identity.name, (change.id,))
-        try:
-            await self._ledger.append(Entry(record, {"data": data}, lookups, claims))
-        except BaseException as error:
-            self._write(payload.get("was", {}).get("files", {}))
-            raise _moved() if isinstance(error, Taken) else error from None
-        if project:
-            await runtime.adopt(project)
+        # A client that hangs up must not part the files from the ledger.
+        applied = await asyncio.shield(self._approve(change_id, identity))
         await asyncio.sleep(LEASE_SECONDS)
-        return record.id
+        return applied
 
     async def reject(self, change_id: str, identity: Identity, reason: str) -> str:
         change = self._open_to(change_id, identity, own_too=True)
@@ -134,11 +116,13 @@ class Changes:
         change = self._ledger.find(change_id)
         if not change or (change.record.kind, change.record.name) != ("change", "proposed"):
             raise ColonyError("not_found", f"There is no change {change_id[:64]!r}.")
+        if change.state != "valid":
+            raise ColonyError("config_conflict", f"This change has been {change.state}.")
         return change
 
     def pending(self, limit: int) -> list[dict[str, Any]]:
         undecided = self._ledger.walk(_PROPOSED, lambda _: True, unless=_decision_key(""))
-        fresh = (change for change in islice(undecided, 10 * limit) if not self._is_stale(change))
+        fresh = (each for each in undecided if each.state == "valid" and not self._is_stale(each))
         return [self.describe(change) for change in islice(fresh, limit)]
 
     def describe(self, change: Evidence) -> dict[str, Any]:
@@ -163,34 +147,28 @@ class Changes:
         approver: str,
         reason: str,
     ) -> str:
-        if approver == by and not self._runtime.dev:
-            message = "The approver must be someone other than the requester. Name another."
+        if approver in (by, *RESERVED_NAMES) and not self._runtime.dev:
+            message = "The approver must be a token's name, and not the requester's. Name another."
             raise ColonyError("invalid_input", message)
         before, head = self._runtime.project.snapshot, self._control.head(colony.name)
-        texts = before.files | {path: text.encode() for path, text in files.items() if text}  # type: ignore[operator]
-        after = Snapshot(
-            {path: data for path, data in texts.items() if files.get(path, "") is not None}
-        )
+        after = before.with_texts(files)
         wanted = with_overrides(colony.written, overrides).model_dump()
         found = differences(colony.file.model_dump(), wanted) + _file_differences(before, after)
         if not found:
             raise ColonyError("invalid_input", "This would change nothing.")
-        old_texts = {
-            path: before.files[path].decode() if path in before.files else None for path in files
-        }
+        if len(diff := before.diff(after)) > MAX_DIFF:
+            message = f"An approver is shown at most {MAX_DIFF:,} characters. Propose it in parts."
+            raise ColonyError("too_large", message)
+        # A value that the approver is not shown must not come to outrank colony.yaml.
+        shown = {*colony.overrides, *(each["parameter"] for each in found)}
         payload = {
-            "data": {
-                "reason": reason,
-                "approver": approver,
-                "differences": found,
-                "diff": before.diff(after),
-            },
+            "data": {"reason": reason, "approver": approver, "differences": found, "diff": diff},
             "head": head.id if head else "",
             "base": before.of_colony(colony.name),
-            "overrides": overrides,
+            "overrides": {name: value for name, value in overrides.items() if name in shown},
             "files": files,
             "snapshot": after.digest if files else None,
-            "was": {"overrides": colony.overrides, "files": old_texts},
+            "was": {"overrides": colony.overrides, "files": {p: before.text(p) for p in files}},
         }
         record = Record("change", "proposed", colony.name, by)
         await self._ledger.append(Entry(record, payload, [_PROPOSED]))
@@ -198,32 +176,50 @@ class Changes:
             await self.approve(record.id, DEV)
         return record.id
 
-    def _forge_files(self, colony: Colony, forges: Any) -> dict[str, str | None]:
-        if not isinstance(forges, dict) or not all(
-            isinstance(text, str) and text for text in forges.values()
-        ):
-            raise ColonyError("invalid_input", "`forges` maps each forge's name to its YAML.")
-        assert colony.folder
-        root, files = colony.folder.parents[1], {}
-        existing = {
-            forge.name: forge.file
-            for forge in colony.forges
-            if forge.file.endswith((".yaml", ".yml"))
-        }
-        for name, text in forges.items():
-            if not re.fullmatch(_FORGE_FILE, name) or name.startswith("_"):
-                raise ColonyError(
-                    "invalid_input", "A forge's name is letters, digits, '_' and '-'."
-                )
-            path = (colony.folder / "forges").resolve() / existing.get(name, f"{name}.yaml")
-            parse_yaml(path, text)
-            files[path.relative_to(root.resolve()).as_posix()] = text.replace("\r\n", "\n")
-        return dict(files)
+    async def _approve(self, change_id: str, identity: Identity) -> str:
+        # One at a time in any process, or the loser of a race would undo the winner's files.
+        await self._ledger.locks.acquire(_DECIDING)
+        with ExitStack() as stack:
+            stack.callback(self._ledger.locks.release, _DECIDING)
+            change = self._open_to(change_id, identity)
+            if self._is_stale(change):
+                raise _moved()
+            if change.record.colony:  # its history starts from what it is changed from
+                await self.colony(change.record.colony)
+            with ExitStack() as undo:
+                project = await asyncio.to_thread(self._load_with, change, undo)
+                entry = _approval(change, identity, project)
+                try:
+                    await self._ledger.append(entry)
+                except Taken:
+                    raise _moved() from None
+            if project:
+                await self._runtime.adopt(project)
+        return entry.record.id
+
+    def _load_with(self, change: Evidence, undo: ExitStack) -> Project | None:
+        """A change of files holds only if the project loads with it, and with no other edit."""
+        root, digest = self._runtime.root, change.payload["snapshot"]
+        if not (root and digest):
+            return None
+        files = change.payload.get("files", {})
+        on_disk = Snapshot.take(root)
+        if on_disk.with_texts(files).digest != digest:
+            raise _moved()
+        if files and on_disk.digest != self._runtime.project.snapshot.digest:
+            raise _moved()  # it would overwrite an edit that is held
+        undo.enter_context(tentatively(root, files))
+        project = self._runtime.load_project()
+        if {project.snapshot.digest, Snapshot.take(root).digest} != {digest}:
+            raise _moved()
+        return project
 
     def _open_to(self, change_id: str, identity: Identity, *, own_too: bool = False) -> Evidence:
         change = self.get(change_id)
         if not (identity == DEV or (own_too and identity.name == change.record.caller)):
             identity.require("approver")
+            if identity.name == change.record.caller:
+                raise ColonyError("forbidden", "Nobody can approve their own change.")
             if change.data["approver"] not in (None, identity.name):
                 message = f"Only '{change.data['approver']}' can decide this, with their own token."
                 raise ColonyError("forbidden", message)
@@ -235,55 +231,55 @@ class Changes:
         """Whether the configuration has moved since the change was made against it."""
         name, payload = change.record.colony, change.payload
         if not name:
-            return bool(payload["snapshot"] != Snapshot.take(self._runtime.root).digest)
+            root = self._runtime.root
+            return self._files_approved_since(change) or (
+                payload["snapshot"] != Snapshot.take(root).digest
+            )
         head = self._control.head(name)
         current = head.id if head else "", self._runtime.project.snapshot.of_colony(name)
         return current != (payload["head"], payload["base"])
 
-    def _load_with(self, files: Mapping[str, str | None], digest: str) -> Any:
-        """Write `files` and load the project. No other edit may come in with them."""
-        runtime = self._runtime
-        before = Snapshot.take(runtime.root)
-        if files and before.digest != runtime.project.snapshot.digest:
-            raise _moved()
-        try:
-            self._write(files)
-            if Snapshot.take(runtime.root).digest != digest:
-                raise _moved()
-            project = runtime.load_project()
-        except BaseException:
-            self._write(
-                {
-                    path: before.files[path].decode() if path in before.files else None
-                    for path in files
-                }
-            )
-            raise
-        return project
-
-    def _write(self, files: Mapping[str, str | None]) -> None:
-        for name, text in files.items():
-            assert self._runtime.root
-            path = self._runtime.root / name
-            if text is None:
-                path.unlink(missing_ok=True)
-                continue
-            path.parent.mkdir(exist_ok=True)
-            with replacing(path) as draft:
-                draft.write_text(text, encoding="utf-8")
+    def _files_approved_since(self, change: Evidence) -> bool:
+        approval = self._ledger.latest(_FILES)
+        return approval is not None and approval.index > change.index
 
     def _decision(self, change: Evidence) -> Evidence | None:
         return self._ledger.latest(_decision_key(change.id))
 
 
+def requested_values(
+    colony: Colony, changes: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, str | None]]:
+    """The overrides that a colony would have after `changes`, and the files to write."""
+    wanted = dict(changes)
+    files = forge_files(colony, wanted.pop("forges", {}))
+    values = {parameter_name(name): value for name, value in flatten(wanted)}
+    return colony.overrides | values, files
+
+
 def files_key(snapshot: str) -> str:
     """Finds the approval of a state of the project's files."""
-    return f"files:{snapshot}"
+    return f"{_FILES}{snapshot}"
 
 
 def replay_key(change_id: str) -> str:
     """Finds the reports of replaying a change."""
     return f"replayed:{change_id}"
+
+
+def _approval(change: Evidence, approver: Identity, project: Project | None) -> Entry:
+    name, payload = change.record.colony, change.payload
+    data = change.data | {"approver": approver.name, "requester": change.record.caller}
+    lookups, claims = [HISTORY], [_decision_key(change.id)]
+    if name:
+        data["overrides"] = payload["overrides"]
+        lookups.append(control.applied_key(name))
+        claims.append(control.place_after(name, payload["head"]))
+    if project:
+        lookups += [_FILES, files_key(payload["snapshot"])]
+        lookups += map(control.approved_files_key, project.colonies.values())
+    record = Record("change", "applied", name, approver.name, (change.id,))
+    return Entry(record, {"data": data}, lookups, claims)
 
 
 def _decision_key(change_id: str) -> str:
@@ -292,6 +288,16 @@ def _decision_key(change_id: str) -> str:
 
 def _file_differences(before: Snapshot, after: Snapshot) -> list[dict[str, Any]]:
     return differences({"files": before.digests}, {"files": after.digests})
+
+
+def _edit_differences(before: Snapshot, after: Snapshot) -> list[dict[str, Any]]:
+    """With the parameters that an edit of colony.yaml moves, so that it can be found by them."""
+    found = []
+    for name in before.changed_in(after):
+        if name.endswith("/colony.yaml"):
+            with suppress(ColonyError):  # the diff shows it, and it cannot be approved
+                found += differences(before.mapping(name), after.mapping(name))
+    return found + _file_differences(before, after)
 
 
 def _moved() -> ColonyError:
