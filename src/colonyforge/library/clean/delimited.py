@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -15,6 +16,7 @@ from colonyforge.files.streams import MAX_LINE
 from colonyforge.files.tables import column_name
 
 BLANK = "blank row"
+_TOTAL = "(?:grand |sub-?)?totals?:?|合计|总计|小计"
 _QUOTE, _NEWLINE = b'"\n'
 
 Numbers = NDArray[Any]
@@ -146,7 +148,7 @@ def _parse(data: bytes, names: list[str], delimiter: str, line: int) -> tuple[Wi
         reason = _noise(cells, names)
         pieces.append(data[copied : starts[index]])
         copied = ends[index] + 1
-        counts = f"{len(cells)} cells under a header of {len(names)}"
+        counts = f"the header has {len(names)} cells, and this row {len(cells)}"
         if not reason and _lines_up(cells, len(names), looks):
             pieces.append(joined([(cells + [""] * len(names))[: len(names)]], delimiter).encode())
             window.reshaped.append(Aside(int(lines[index]), counts, text))
@@ -170,7 +172,7 @@ def _drop_noise(window: Window, names: list[str], delimiter: str) -> None:
     """Set aside the blank rows and repeated headers that are as wide as the table."""
     first = window.cells.to_series().fill_null("")
     name = pl.escape_regex(column_name(names[0])).replace("_", r"[\s_-]+")
-    indexes = first.str.contains(rf"(?i)^[\s\ufeff]*({name})?\s*$").arg_true()
+    indexes = first.str.contains(rf"(?i)^[\s\ufeff]*({name}|{_TOTAL})?\s*$").arg_true()
     keep = np.ones(len(first), bool)
     for index, row in zip(indexes, window.cells[indexes].fill_null("").iter_rows(), strict=True):
         if reason := _noise(row, names):
@@ -184,6 +186,9 @@ def _noise(cells: Sequence[str], names: list[str]) -> str:
     filled = [(cell, name) for cell, name in zip(cells, names, strict=False) if cell.strip()]
     if not "".join(cells).strip():
         return BLANK
+    sums = 1 < len(filled) < len(names) and not any(_look(cell)[1] for cell, _ in filled[1:])
+    if sums and not cells[1].strip() and re.fullmatch(_TOTAL, cells[0].strip(), re.I):
+        return "a row of totals"
     same = (column_name(cell.lstrip("\ufeff")) == column_name(name) for cell, name in filled)
     return "repeated header" if 2 * len(filled) > len(names) and all(same) else ""
 

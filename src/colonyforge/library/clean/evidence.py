@@ -2,9 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
@@ -13,6 +15,9 @@ from colonyforge.library.clean.dependencies import Coded, Dissent, dissents
 from colonyforge.library.clean.forms import counted
 from colonyforge.library.clean.result import Kind, Rule
 
+_PASTED_ROWS = 100
+_MANY_TYPOS = 8
+
 
 class Findings(BaseModel):
     rules: list[Rule] = []
@@ -20,24 +25,44 @@ class Findings(BaseModel):
     """Repairs that are likely, but not proved. Their cells are listed and left alone."""
 
 
-def repeats(column: pl.Series) -> bool:
+class _Noise(NamedTuple):
+    """What the errors that are already proved say about the rest."""
+
+    smudge: str
+    mistyped: bool
+
+
+def repeats(column: pl.Series, distinct: int = 0) -> bool:
     """Whether a column's values recur enough to be evidence for one another."""
-    return column.n_unique() <= 0.7 * column.count() + 1
+    return (distinct or column.n_unique()) <= 0.7 * column.count() + 1
 
 
-def weigh(cells: pl.DataFrame, measures: Collection[str], fixed: Collection[str]) -> Findings:
-    """`measures` hold numbers or dates. The `fixed` columns have had their values settled."""
+def weigh(cells: pl.DataFrame, kinds: Mapping[str, Kind]) -> Findings:
+    """`kinds` has each column's last rule of form. A schema's choices are not second-guessed."""
+    cells = _without_copies(cells)
+    measures = {name for name, kind in kinds.items() if kind in ("number", "date")}
+    fixed = {name for name, kind in kinds.items() if kind == "choice"}
     columns = [column for column in cells.iter_columns() if repeats(column)]
     coded = [Coded.of(column) for column in columns]
     found = {one.name: list(dissents(one, coded)) for one in coded if one.name not in fixed}
-    smudge = spelling.find_smudge(
-        one.case[1:] for listed in found.values() for one in listed if _is_typo(one)
-    )
+    typos = {one.case[1:] for listed in found.values() for one in listed if _is_typo(one)}
+    noise = _Noise(spelling.find_smudge(typos), len(typos) >= _MANY_TYPOS)
     findings = Findings(rules=list(_shifted(cells)))
     for column in columns:
         if column.name in found:
-            _judge(column, found[column.name], smudge, column.name in measures, findings)
+            _judge(column, found[column.name], noise, column.name in measures, findings)
     return findings
+
+
+def _without_copies(cells: pl.DataFrame) -> pl.DataFrame:
+    """A table that was pasted in several times has no more evidence, but its errors look common."""
+    recurring = [column for column in cells.iter_columns() if repeats(column)]
+    if not recurring or len(cells) < _PASTED_ROWS:
+        return cells
+    rows = pl.DataFrame(recurring).hash_rows()
+    copies = rows.unique_counts().to_numpy()
+    pasted = len(copies) >= _PASTED_ROWS and copies.min() > 1 and np.ptp(copies) <= copies.min() + 2
+    return cells.filter(rows.is_first_distinct()) if pasted else cells
 
 
 def _is_typo(dissent: Dissent) -> bool:
@@ -45,17 +70,30 @@ def _is_typo(dissent: Dissent) -> bool:
 
 
 def _judge(
-    column: pl.Series, found: list[Dissent], smudge: str, measure: bool, findings: Findings
+    column: pl.Series, found: list[Dissent], noise: _Noise, measure: bool, findings: Findings
 ) -> None:
     name, counts = column.name, counted(column.drop_nulls())
     counts.pop("", None)
+    smudge, mistyped = noise
     proved, doubted = defaultdict(list), defaultdict(list)
+    # Numbers of one length, and not round ones, are postcodes and the like.
+    usual = [one.case[2] for one in found]
+    coded = (
+        len({len(value) for value in list(counts)[:10]}) == 1
+        and all(len(value) > 3 and value.isdigit() for value in usual)
+        and 2 * sum(value.endswith("00") for value in counts) < len(counts)
+    )
     for one in found:
         _, wrong, right = one.case
         smudged = smudge and spelling.is_smudged(wrong, right, smudge)
         # Prices and dates change for good reasons, so only a damaged one is an error.
         damaged = not measure or re.search(r"[^\d.,/ -]", wrong)
-        if smudged or (damaged and (one.proved or _is_typo(one))):
+        fumbled = mistyped and one.outvoted and not one.established and (damaged or coded)
+        if (
+            smudged
+            or (fumbled and spelling.is_fumbled(wrong, right))
+            or (damaged and (one.proved or _is_typo(one)))
+        ):
             proved[one.given].append(one.case)
         elif one.outvoted and wrong:
             doubted[one.given].append(one.case)
@@ -66,8 +104,8 @@ def _judge(
                 Rule(kind="dependency", column=name, evidence=why, given=given, cases=listed)
             )
 
-    certain, likely = ({}, {}) if measure else spelling.lookalikes(counts)
-    established = {one.case[2] for one in found}
+    certain, likely = ({}, {}) if measure else spelling.lookalikes(counts, mistyped)
+    established = set(usual)
     certain |= spelling.mend_suffixes(counts, smudge)
     for repairs, why, rules in (
         (

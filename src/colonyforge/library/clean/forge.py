@@ -40,7 +40,8 @@ async def clean(
 ) -> Cleaned:
     """Repair what a table itself proves wrong, set aside what breaks its schema, and list both."""
     inputs = await asyncio.to_thread(gather, file, text, schema, sheet)
-    from colonyforge.library.clean.job import Output, opened  # these need polars
+    from colonyforge.library.clean.job import opened  # these two need polars
+    from colonyforge.library.clean.output import Output
 
     notes: list[str] = []
     with ExitStack() as stack:

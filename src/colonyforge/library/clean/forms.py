@@ -74,15 +74,11 @@ def counted(column: pl.Series) -> dict[str, int]:
     return dict(counts.iter_rows())
 
 
-def is_measure(rules: Sequence[Rule]) -> bool:
-    return rules[-1].kind in ("number", "date")
-
-
 def suspects(values: pl.Series, rules: Sequence[Rule]) -> pl.Series:
     """The values that `tidy` might change or doubt, found natively."""
     last = rules[-1]
     if last.kind == "number":
-        points = not last.settings["integer"] and last.settings["decimal"] != ","
+        points = last.settings["declared"] != "integer" and last.settings["decimal"] != ","
         return values.filter(~values.str.contains(numbers.PLAIN if points else "^-?[0-9]+$"))
     if last.kind == "spaces":
         return values.filter(values.str.strip_chars().str.len_bytes() != values.str.len_bytes())

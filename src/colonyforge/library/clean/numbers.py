@@ -1,6 +1,7 @@
 """Columns of numbers: separators, units and percent signs. What is ambiguous is left alone."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
@@ -14,6 +15,7 @@ _AMOUNT = re.compile(
     r"(?P<digits>[0-9](?:[0-9.,'’ \xa0\u202f]{0,40}[0-9])?)\s?"
     r"(?P<after>[%$€£¥₹]|°?[^\W\d_]+)?\.?(?P<label> [A-Z][^\d]*)?"
 )
+_ADDRESS = re.compile(r"[0-9]+(\.[0-9]+){3}")
 _UNITS = {
     spelling: spellings.split()[0]
     for spellings in [
@@ -74,7 +76,7 @@ def parse(text: str) -> Amount | None:
     units = {_unit(word) for word in (found["before"], found["after"]) if word}
     if "" in units or len(units) > 1 or (found["label"] and not found["after"]):
         return None
-    if not any(form.fullmatch(found["digits"]) for form in _GROUPED.values()):
+    if _ADDRESS.fullmatch(text) or not _readings(found["digits"]):
         return None
     spelling = text[found.end("sign") :].replace(found["inner"] + found["digits"], "#", 1)
     sign = "-" if found["sign"] or found["inner"] else ""
@@ -117,7 +119,7 @@ def learn(
         if len(readings := _readings(amount.digits)) == 1:
             marks[next(iter(readings))] += n
     mark = next(iter(marks)) if len(marks) == 1 else ""
-    settings: dict[str, Any] = {"decimal": mark, "integer": declared == "integer"}
+    settings: dict[str, Any] = {"decimal": mark, "declared": declared}
 
     # One way of writing, however unusual, is a convention. Only a mixture is an error.
     digits = [amount.digits for amount, _ in amounts]
@@ -168,6 +170,10 @@ def _by_size(unit: str, marked: list[float], bare: list[float]) -> dict[str, Any
 
 def tidy(text: str, settings: Mapping[str, Any]) -> str | None:
     """The cell as its column writes numbers, or None if it cannot be read for certain."""
+    if re.search("[０-９]", text):
+        return tidy(unicodedata.normalize("NFKC", text), settings)
+    if settings["declared"] and (debit := re.fullmatch(r"\(([^()-]+)\)|([^()-]+)-", text)):
+        return tidy(f"-{debit[1] or debit[2]}", settings)  # as accountants write it
     if not (amount := parse(text)):
         usual = text in settings.get("words", ()) or re.fullmatch(PLAIN, text.removeprefix("+"))
         return text if usual else None
@@ -177,7 +183,7 @@ def tidy(text: str, settings: Mapping[str, Any]) -> str | None:
     if not strip and (amount.unit or not settings["separators"]):
         return text
     mark = settings["decimal"]
-    if settings["integer"] and not mark and not amount.digits.endswith(".000"):
+    if settings["declared"] == "integer" and not mark and not amount.digits.endswith(".000"):
         mark = "." if "," in amount.digits else ""
     if not (plain := _plain(amount.digits, mark)):
         if not re.fullmatch(PLAIN, amount.digits):
@@ -187,7 +193,7 @@ def tidy(text: str, settings: Mapping[str, Any]) -> str | None:
         plain = short  # the residue of binary arithmetic
     if strip and settings.get("hundredths"):
         plain = f"{Decimal(plain).scaleb(-2):f}"
-    if settings["integer"]:
+    if settings["declared"] == "integer":
         plain = re.sub(r"\.0{1,2}$", "", plain)
     elif strip and not settings["point_zero"]:
         plain = plain.removesuffix(".0")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 
 import polars as pl
 
@@ -9,6 +10,7 @@ from colonyforge.library.clean import forms
 from colonyforge.library.clean.result import Rule
 from colonyforge.library.clean.schema import RowSchema
 
+_RECENT = 8192
 _JOINT = "\x1f\x00"
 
 
@@ -60,21 +62,27 @@ class Draft:
 
 def _replaced(values: pl.Series, repairs: Mapping[str, str]) -> pl.Series:
     after = pl.Series([text or None for text in repairs.values()], dtype=pl.String)
-    return values.replace_strict(list(repairs), after, return_dtype=pl.String)
+    return after.gather(values.cast(pl.Enum(list(repairs))).to_physical())
 
 
-def tidy(draft: Draft, rules: Mapping[str, Sequence[Rule]]) -> None:
-    """Apply each column's rules of form."""
-    for name, own in rules.items():
-        repairs: dict[str, dict[str, str]] = {rule.kind: {} for rule in own}
+class Tidier:
+    """One column's rules of form, and what they made of its recent values."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self.rules = rules
+        self._tidy = lru_cache(_RECENT)(partial(forms.tidy, rules=rules))
+
+    def apply(self, draft: Draft, name: str) -> None:
+        repairs: dict[str, dict[str, str]] = {rule.kind: {} for rule in self.rules}
         doubted, reason = {}, ""
-        for text in forms.suspects(draft.values[name], own).to_list():
-            after, rule, doubt = forms.tidy(text, own)
+        for text in forms.suspects(draft.values[name], self.rules).to_list():
+            after, rule, doubt = self._tidy(text)
             if rule:
                 repairs[rule.kind][text] = after
             if doubt:
                 doubted[after], reason = "", doubt
-        draft.change([draft.find(name, repairs[one.kind], one) for one in own if repairs[one.kind]])
+        used = [rule for rule in self.rules if repairs[rule.kind]]
+        draft.change([draft.find(name, repairs[rule.kind], rule) for rule in used])
         if doubted:
             draft.doubts.append(draft.find(name, doubted, reason))
 

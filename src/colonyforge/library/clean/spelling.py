@@ -69,6 +69,12 @@ def is_slip(wrong: str, right: str) -> bool:
     return _edits(wrong, right) == 1 and not _is_variant(wrong, right)
 
 
+def is_fumbled(wrong: str, right: str) -> bool:
+    """One character dropped, added or swapped. A code that is merely different has one replaced."""
+    moved = len(wrong) != len(right) or sorted(wrong) == sorted(right)
+    return bool(wrong) and moved and _edits(wrong, right) == 1
+
+
 def overwriter(wrong: str, right: str) -> str:
     """The one character that was written over parts of `right` to give `wrong`, if any."""
     if len(wrong) != len(right):
@@ -129,8 +135,11 @@ def mend_suffixes(counts: Counts, smudge: str) -> dict[str, str]:
     }
 
 
-def lookalikes(counts: Counts) -> tuple[dict[str, str], dict[str, str]]:
-    """Rare values one edit from a single common one: the certain, and the merely likely."""
+def lookalikes(counts: Counts, mistyped: bool) -> tuple[dict[str, str], dict[str, str]]:
+    """Rare values one edit from a single common one: the certain, and the merely likely.
+
+    `mistyped` says that many misspellings have been proved in this table.
+    """
     common = [value for value, n in counts.items() if n >= _COMMON][:_MAX_COMMON]
     if sum(counts[value] for value in common) < 0.7 * sum(counts.values()):
         return {}, {}  # names and free text, where rare values are the rule
@@ -155,6 +164,10 @@ def lookalikes(counts: Counts) -> tuple[dict[str, str], dict[str, str]]:
     )
     if len(slips) >= 3 and 2 * len(slips) > len(likely) and 3 * len(likely) >= 2 * rare:
         certain |= slips
+    elif mistyped and len(slips) >= max(5, rare / 6):
+        for wrong, right in slips.items():
+            if len(right) >= 8 and counts[right] >= 2 * _COMMON * counts[wrong]:
+                certain[wrong] = right
     return certain, {wrong: right for wrong, right in likely.items() if wrong not in certain}
 
 
