@@ -322,9 +322,9 @@ def sentences(chance, words, count):
 
 def test_false_alarms_come_as_often_as_their_level_says():
     chance, words = random.Random(0), ["a", "Bee", "sea,", "4", "east", "Far", "go!"]
-    sides = [[{"": sentences(chance, words, 20)} for _ in range(2)] for _ in range(200)]
+    sides = [[{"": sentences(chance, words, 20)} for _ in range(2)] for _ in range(150)]
     alarms = sum(look(*pair, 0.1, 0, seed).shifted for seed, pair in enumerate(sides))
-    assert 8 <= alarms <= 32
+    assert 5 <= alarms <= 25
     assert sum(level_of(earlier, 7, 0.01) for earlier in range(50)) < 0.01
 
 

@@ -49,9 +49,10 @@ def _wording(text: str) -> Numbers:
     """Which words and pairs of words it has. A Chinese character counts as a word."""
     words = ["", *re.findall(r"\w+|[^\w\s]", spaced(text[:_WORDED]).lower()), ""]
     row = np.zeros(_BUCKETS)
-    for term in (*words[1:-1], *map(" ".join, pairwise(words))):
-        row[crc32(term.encode()) % _BUCKETS] = 1
-    return row / np.linalg.norm(row)
+    terms = {*words[1:-1], *map(" ".join, pairwise(words))}
+    row[[crc32(term.encode()) % _BUCKETS for term in terms]] = 1
+    unit: Numbers = row / np.sqrt(row.sum())
+    return unit
 
 
 def _meaning(texts: Sequence[str]) -> Numbers | None:

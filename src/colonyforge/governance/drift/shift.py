@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from colonyforge.governance.drift.features import STYLE, Features, Numbers
+from colonyforge.models.encoder import one_blas_thread
 
 _BATCH = 1000
 _ENOUGH_AS_LARGE = 10
@@ -63,6 +64,7 @@ def compare(
     return Shift(score, (as_large + 1) / (tried + 1), names[sizes.argmax()] if score else "")
 
 
+@one_blas_thread()
 def _prepare(features: Features, before: Sequence[int], after: Sequence[int]) -> _Group:
     rows = [*before, *after]
     distances = [
@@ -76,6 +78,7 @@ def _prepare(features: Features, before: Sequence[int], after: Sequence[int]) ->
     return _Group(np.repeat([0.0, 1.0], [len(before), len(after)]), ranks, distances)
 
 
+@one_blas_thread()  # a batch at a time, since calls that need an embedding wait for it
 def _effects(groups: Sequence[_Group], sides: Sequence[Numbers]) -> Numbers:
     """For each way to take sides: Cliff's delta of each ranked measure, then half of each space's
     energy distance. If a share of the outputs is replaced by one quite unlike them, the first is
