@@ -106,6 +106,7 @@ async def test_a_value_that_ran_into_its_neighbour_is_moved_back(clean):
         ["97%", "5%", "100%"],
         ["555 123 456", "555123457", "555 123 458"],
         ["01/02/2024", "25/03/2024", "3/4/2024"],
+        ["192.168.100.200", "10.100.200.100", "1234"],
         ["1.2", "1.10", "1.2.3", "2.0"],
         ['say "hi"', "a,b", "two\nlines", "@ann", "+1 (555) 010", "- point", "中文"],
     ],
@@ -114,6 +115,10 @@ async def test_rare_but_correct_values_pass_unchanged_with_no_model_call(clean, 
     table = one_column("value", values)
     result = await clean(table)
     assert (result["table_rows"], result["rules"], model.requests) == (table, [], [])
+
+
+async def test_a_comma_in_a_table_of_one_column_does_not_make_a_header(clean):
+    assert (await clean("name\nAnn\nBob, Jr\n"))["table_rows"] == [["name"], ["Ann"], ["Bob, Jr"]]
 
 
 async def test_real_exceptions_to_a_dependency_are_left(clean):
@@ -147,17 +152,18 @@ async def test_forms_follow_their_column_and_ambiguous_ones_are_left(clean, name
 async def test_every_kind_of_broken_row_is_accounted_for_by_its_line(clean):
     text = (
         'Staff list\nname,age,note\nAnn,31,"two\nlines"\n\nBob,40,x,y\nName,Age,Note\n,,\n'
-        'Cy,5,ok,,\n"Di,6,lost\nEd,7,5" nail\nFay\nGus,9,"a,b"\n'
+        'Cy,5,ok,,\n"Di,6,lost\nEd,7,5" nail\nFay\nGus,9,"a,b"\nTotal,,52\n'
     )
     result = await clean(text)
     assert [row[0] for row in result["table_rows"]] == ["name", "Ann", "Cy", "Ed", "Gus"]
     assert [row[:2] for row in result["rejected_rows"][1:]] == [
         ["5", "blank row"],
-        ["6", "4 cells under a header of 3"],
+        ["6", "the header has 3 cells, and this row 4"],
         ["7", "repeated header"],
         ["8", "blank row"],
         ["10", "a quote is never closed"],
-        ["12", "1 cells under a header of 3"],
+        ["12", "the header has 3 cells, and this row 1"],
+        ["14", "a row of totals"],
     ]
     assert (result["kept"], result["repaired"]) == (3, 1)
 

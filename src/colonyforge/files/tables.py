@@ -81,7 +81,8 @@ def detect_layout(sample: str, name: str = "The table") -> Layout:
         number, header = lines[start]
         widths = [len(cells) for _, cells in lines[start:]]
         # Only a delimiter that is in the header splits the table; one that fits most rows wins.
-        splits = len(header) > 1 and (start == 0 or 2 * sum(n > 1 for n in widths) > len(lines) / 2)
+        wide = sum(width > 1 for width in widths)
+        splits = len(header) > 1 and (start == 0 or wide > max(1, len(lines) / 4))
         fit = sum((width > 1) + (width == len(header)) for width in widths) if splits else 0
         layout = Layout(delimiter, number, tuple(header))
         # A wrong delimiter breaks quoted cells into more rows, and so could fit more of them.
@@ -143,6 +144,10 @@ def _header_index(lines: Sequence[_Line]) -> int:
         and not any(map(_has_digit, rows[above]))
     ):
         return above
+    # A few group titles, spread over the real header.
+    if len(three := rows[first : first + 3]) == 3 and 2 * sum(map(bool, three[0])) <= usual:
+        named = sum(map(bool, three[1])) == usual and not any(map(_has_digit, three[1]))
+        return first + (named and any(map(_has_digit, three[2])))
     return first
 
 
