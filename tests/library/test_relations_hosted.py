@@ -206,3 +206,17 @@ def test_the_command_prints_people_relations_and_coverage(scripted, colony):
     assert "Ann Hale (also Ann)" in done.stdout
     assert "Ann Hale —sister of→ Tom" in done.stdout
     assert "The model read 100% of the text." in done.stdout
+
+
+@pytest.mark.parametrize("arrows", [40, 200])
+async def test_a_cast_of_a_hundred_is_drawn_with_every_name_and_label(scripted, tmp_path, arrows):
+    pytest.importorskip("pygraphviz")
+    guests = [f"Guest{number}" for number in range(100)]
+    pairs = [(guests[n % 100], guests[(n + 1 + n // 100) % 100]) for n in range(arrows)]
+    found = [(a, "knows", b, f"{a} knows {b}.") for a, b in pairs]
+    text = " ".join([*(one[3] for one in found), *(f"{guest} came." for guest in guests)])
+    model = scripted(reader({"": reading([(guest,) for guest in guests], found)}))
+    await read(model, text, out="graph.svg")
+    shown = [node.text for node in ElementTree.parse(tmp_path / "graph.svg").findall(".//{*}text")]
+    assert shown.count("knows") == arrows
+    assert set(guests) <= set(" ".join(shown).split())

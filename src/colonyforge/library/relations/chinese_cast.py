@@ -50,7 +50,7 @@ _STYLED = re.compile(rf"，?{_STYLE}")
 _COMMON = re.compile(
     ".*[州郡县城山江河关门府庄寨营阵氏声色然夫]$|丞相|主公|先主|天子|左右|夫人|先生|太守|都督|百姓|近臣|群臣"
     "|文武|细作|诸侯|老者|童子|庄客|小校|许多|许久|方才|周围|高兴|连忙|向来|黄巾|马匹|马步|金银|江东|江南|常常"
-    "|.*[诗书表诏]|其略|分付|吩咐|马报|接口|冷|低头|点头|摇头|心|暗|慌忙|于是|母亲|父亲|诸.$|[魏吴蜀汉][主王侯国]"
+    "|.*[诗书表诏]|其略|分付|吩咐|马报|.?商议|.?钱粮|接口|冷|低头|点头|摇头|心|暗|慌忙|于是|母亲|父亲|诸.$|[魏吴蜀汉][主王侯国]"
 )
 _CRIES = ("阿呀", "阿哟", "阿弥")
 _ALSO_GRAMMAR = "于向连方常全闻顾逢满费"
@@ -150,12 +150,13 @@ def _aliases(text: str, names: set[str]) -> dict[str, str]:
         for style in filter(None, styles):
             claims[style].add(name)
             claims[surname_of(name) + style].add(name)
-    speakers = names | set(_SPEAKER.findall(text))
-    for name in names:
+    speeches = Counter(_SPEAKER.findall(text))
+    for name in names - set(claims):
         given = name.removeprefix(surname_of(name))
-        if len(given) == 2 and given != name and given in speakers and name not in claims:
-            if not (_COMMON.fullmatch(given) or re.fullmatch(_ADDRESS, given)):
-                claims[given].add(name)
+        if len(given) != 2 or given == name or re.fullmatch(_ADDRESS, given):
+            continue
+        if given in names or (20 * speeches[given] >= text.count(given) > 0):
+            claims[given].add(name)
 
     def fame(name: str) -> int:
         return text.count(name) + sum(text.count(one) for one in claims if name in claims[one])

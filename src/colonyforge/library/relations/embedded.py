@@ -49,7 +49,7 @@ async def read(ctx: Context, source: Source) -> Graph:
     if source.chinese:
         note += "; no embedded model reads Chinese."
     else:
-        note += f", and the entailment model checked {len(checked)} passages."
+        note += f", and the entailment model checked the doubtful ones ({len(checked)})."
     if unchecked := len(doubtful) - len(checked):
         note += f" {unchecked} more were left out unchecked."
     if minor := len(everyone) - len(people):

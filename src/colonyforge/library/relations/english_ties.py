@@ -15,7 +15,8 @@ _A, _B = f"(?P<a>{SLOT})", f"(?P<b>{SLOT})"
 _WHOLE = r"(?!['’]s|['’] )"
 _WHICH = (
     r"(?:(?:own|only|elde(?:r|st)|younge(?:r|st)|second|third|first|little|old|young|dear(?:est)?"
-    r"|good|best|poor|beloved|favou?rite|intimate|particular|faithful|close|great|new|twin) ){0,2}"
+    r"|good|best|poor|beloved|favou?rite|intimate|particular|faithful|close|great|new|twin"
+    r"|[\w-]+-year-old) ){0,2}"
 )
 _KIN = rf"{_WHICH}(?P<kin>{KIN})(?![\w'’-])"
 _IS = r"(?:,? (?:who )?(?:is|was|became|had been)|,)"
@@ -87,7 +88,11 @@ _PRONOUNS = {
     "his": ("he", re.compile(r"\b(?:he|his|him)\b", re.I)),
     "her": ("she", re.compile(r"\b(?:she|her)\b", re.I)),
 }
-_SUBJECT = re.compile(rf"(?:^|[,;:—] ?|\b(?:but|and|when|while|as|that|then|{SAYS}) )$", re.I)
+_SUBJECT = re.compile(
+    r"(?:^|[,;:—] ?|\b(?:but|and|when|while|as|that|then|later|last|day|night|morning|evening"
+    rf"|{SAYS}) )$",
+    re.I,
+)
 _SOMEBODY = re.compile(rf"\b(?:the|an?|his|her) (?:\w+ )?(?:{KIN}|\w*man|girl|boy|lady)\b")
 _DOUBT = re.compile(
     r"\b(?:not|never|no|nor|neither|nobody|if|unless|whether|would|might|could|should|suppos\w+"

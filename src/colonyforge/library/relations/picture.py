@@ -12,7 +12,7 @@ _NAMES_PER_ROW = 6
 # Ranks leave room for every label, but take minutes once hundreds of arrows cross.
 _MOST_RANKED = 160
 _RANKED = attributes(rankdir="LR", nodesep=0.15, ranksep=0.25, pad=0.2, nslimit=4)
-_SPRUNG = attributes(layout="neato", overlap="false", sep="+24", outputorder="edgesfirst", pad=0.2)
+_SPRUNG = attributes(layout="neato", overlap="false", sep="+14", outputorder="edgesfirst", pad=0.2)
 _COLOURS = ("#1f5fa8", "#b3412c", "#2b7a3d", "#7a3fa0", "#8a6100", "#00747a")
 
 
