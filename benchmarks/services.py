@@ -10,9 +10,10 @@ import tempfile
 import time
 import urllib.request
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from types import MappingProxyType
 from typing import Self
 
 from benchmarks.harness import free_port
@@ -22,6 +23,7 @@ class Service:
     """One server process with a folder of its own. It can be stopped and started again."""
 
     program: str
+    variables: Mapping[str, str] = MappingProxyType({})
 
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix=f"colony-{self.program}-"))
@@ -46,7 +48,12 @@ class Service:
         with (self.folder / "log").open("ab") as log:
             command = [str(self.find()), *self.arguments()]
             self.process = subprocess.Popen(
-                command, stdout=log, stderr=log, user=self.user, cwd=self.folder
+                command,
+                env={**os.environ, **self.variables},
+                stdout=log,
+                stderr=log,
+                user=self.user,
+                cwd=self.folder,
             )
         until(self.is_ready, lambda: (self.folder / "log").read_text()[-2000:])
 
@@ -116,6 +123,9 @@ class Postgres(Service):
 
 class S3(Service):
     program = "weed"
+    variables = MappingProxyType(
+        {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "only-for-tests"}
+    )
 
     def __init__(self) -> None:
         super().__init__()
@@ -131,26 +141,22 @@ class S3(Service):
         return [*fixed.split(), *small.split(), *(f"-{k}={v}" for k, v in self.ports.items())]
 
     def is_ready(self) -> bool:
+        """A folder under /buckets is a bucket."""
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        for path in ("payloads", "payloads/ready"):
-            request = urllib.request.Request(
-                f"http://127.0.0.1:{self.port}/{path}", b"1" * path.count("/"), method="PUT"
-            )
-            try:
-                direct.open(request, timeout=5).close()
-            except OSError as error:
-                if getattr(error, "code", None) != 409:  # the bucket exists
-                    return False
-        return True
+        url = f"http://127.0.0.1:{self.ports['filer.port']}/buckets/payloads/ready"
+        with (
+            suppress(OSError),
+            direct.open(urllib.request.Request(url, b"1", method="PUT"), timeout=20),
+        ):
+            return super().is_ready()
+        return False
 
     def environment(self) -> dict[str, str]:
         """For a new, empty prefix."""
         return {
             "COLONY_PAYLOADS": f"s3://payloads/{uuid.uuid4().hex}",
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.port}",
-            "AWS_SKIP_SIGNATURE": "true",
-            "AWS_ACCESS_KEY_ID": "none",
-            "AWS_SECRET_ACCESS_KEY": "none",
+            **self.variables,
             "AWS_REGION": "us-east-1",
         }
 

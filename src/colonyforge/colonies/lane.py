@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from contextvars import Context, copy_context
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -53,7 +54,7 @@ class Lane:
         if loop is self._loop:
             return await function(*args)
         outcome: asyncio.Future[T] = loop.create_future()
-        _post(self._loop, self._start, outcome, function, args)
+        _post(self._loop, self._start, outcome, function, args, copy_context())
         try:
             return await outcome
         except asyncio.CancelledError:
@@ -63,9 +64,16 @@ class Lane:
     def stop(self) -> None:
         _post(self._loop, self._loop.stop)
 
-    def _start(self, outcome: asyncio.Future[Any], function: Callable[..., Any], args: Any) -> None:
+    def _start(
+        self,
+        outcome: asyncio.Future[Any],
+        function: Callable[..., Any],
+        args: Any,
+        context: Context,
+    ) -> None:
         if not outcome.cancelled():
-            self._tasks[outcome] = self._loop.create_task(self._work(outcome, function, args))
+            work = self._work(outcome, function, args)
+            self._tasks[outcome] = self._loop.create_task(work, context=context)
 
     async def _work(
         self, outcome: asyncio.Future[Any], function: Callable[..., Any], args: Any
