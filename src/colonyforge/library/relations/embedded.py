@@ -9,7 +9,7 @@ from collections import Counter
 from colonyforge.errors import ColonyError
 from colonyforge.forges.context import Context
 from colonyforge.forges.split import unwrap
-from colonyforge.library.grounding import Claim, check
+from colonyforge.grounding import Claim, check
 from colonyforge.library.relations import (
     chinese_cast,
     chinese_ties,

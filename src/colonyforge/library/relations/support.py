@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from colonyforge.forges.context import Context
 from colonyforge.forges.split import Span, unwrap
-from colonyforge.library.grounding import Claim, check
+from colonyforge.grounding import Claim, check
 from colonyforge.library.relations.cast import Cast, Member, bare, spelling
 from colonyforge.library.relations.result import Person, Tie
 from colonyforge.library.summarize.source import Source

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from colonyforge import ColonyError, Context, Runtime, forge
-from colonyforge.library.grounding import Claim, check, missing
+from colonyforge.grounding import Claim, check, missing
 from colonyforge.testing import Scripted, ScriptedModel
 
 PASSAGE = "In 1998 Zoë Hart paid twenty-six francs for 1,200 nails and a boat worth 2.5 million."

@@ -1,0 +1,114 @@
+"""What code can tell about English and Chinese words without a model: terms, names and numbers."""
+
+import re
+import unicodedata
+from decimal import Decimal
+
+from colonyforge.forges.split import HAN
+
+_HAN_RUN = re.compile(f"[{HAN}]+")
+_WORD = re.compile(f"[^\\W_{HAN}]+")
+_OPENING = re.compile(r"(?:^|[.!?:…\n“‘\"])[\s“‘\"'(—-]*$")
+_FUNCTION_WORDS = """
+    a about after again all also although am an and another any are as at be because been before
+    being both but by can could d did do does down during each even ever every for from had has have
+    he her here hers herself him himself his how however i if in into is it its itself just ll m may
+    me might more most much must my myself no nor not now of off on once one only or other our out
+    over own re s said same shall she should since so some still such t than that the their them
+    themselves then there these they this those though through thus to too under until up upon us ve
+    very was we well were what when where which while who whom whose why will with would yet you
+    your
+"""
+FUNCTION_WORDS = frozenset(_FUNCTION_WORDS.split())
+_PARTICLES = re.compile("[的了着是在和也便就都又而他她我你们这那个么呢吗]")
+_SUFFIX = re.compile(r"(?<=\w{3})(?:ing|ed|es|ly|e|(?<!s)s)$")
+
+_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_DIGITS = (
+    {word: value for value, word in enumerate(_SMALL.split())}
+    | {word: 10 * value for value, word in enumerate(_TENS.split(), 2)}
+    | {character: value for value, character in enumerate("零一二三四五六七八九")}
+    | {"两": 2, "〇": 0}
+)
+_SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
+_SCALES |= {"十": 10, "百": 100, "千": 10**3, "万": 10**4, "亿": 10**8}
+_FIGURE = r"[0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?"
+_SCALE = r"(?:dozen|hundred|thousand|million|billion)\b"
+_SPELLED = (
+    rf"(?:(?:{'|'.join(_TENS.split())})(?:[- ](?:{'|'.join(_SMALL.split()[1:10])}))?"
+    rf"|{'|'.join(_SMALL.split())})\b"
+)
+_NUMBER = re.compile(
+    rf"{_FIGURE}(?: {_SCALE}|[百千万亿]+)?"
+    rf"|\b(?:{_SPELLED}|{_SCALE})(?: {_SCALE}(?:(?: and)? {_SPELLED})?)*"
+    r"|[零〇一二两三四五六七八九十百千][零〇一二两三四五六七八九十百千万亿]*"
+)
+# These are as often an article or an idiom as a count.
+_SELDOM_COUNTS = frozenset({"one", "一", "十", "百", "千", "千万", "一一"})
+
+
+def is_chinese(text: str) -> bool:
+    return sum(map(len, _HAN_RUN.findall(text))) > len(_WORD.findall(text))
+
+
+def plain(text: str) -> str:
+    """Without accents or full-width forms, which people and models spell either way."""
+    if text.isascii():
+        return text
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
+
+
+def words(text: str) -> list[str]:
+    """The words and figures of a spaced script, in lower case."""
+    return _WORD.findall(plain(text).casefold())
+
+
+def terms(text: str) -> list[str]:
+    """What a text is about: roughly stemmed content words and, for Chinese, character pairs."""
+    found = [_SUFFIX.sub("", word) for word in words(text) if word not in FUNCTION_WORDS]
+    for run in _HAN_RUN.findall(_PARTICLES.sub(" ", text)):
+        found += [run[index : index + 2] for index in range(max(1, len(run) - 1))]
+    return found
+
+
+def names(text: str) -> list[str]:
+    """Capitalised words, except where opening a sentence would explain the capital."""
+    return [
+        word[0]
+        for word in _WORD.finditer(text)
+        if word[0][0].isupper()
+        and word[0].casefold() not in FUNCTION_WORDS
+        and not _OPENING.search(text, max(0, word.start() - 6), word.start())
+    ]
+
+
+def numbers(text: str, *, loosely: bool = False) -> set[str]:
+    """The numbers stated, in one spelling: "19", "nineteen" and "十九" all give "19".
+
+    `loosely` also counts the likes of "one", which seldom are meant as numbers.
+    """
+    return {
+        f"{_value(number).normalize():f}"
+        for number in _NUMBER.findall(" ".join(plain(text).casefold().split()))
+        if loosely or number not in _SELDOM_COUNTS
+    }
+
+
+def _value(number: str) -> Decimal:
+    total = group = digits = Decimal(0)
+    for part in re.findall(f"{_FIGURE}|[a-z]+|[{HAN}〇]", number):
+        if part in _SCALES:
+            scale = _SCALES[part]
+            if scale >= 10**4 or part == "thousand":
+                total, group = total + (group + digits or 1) * scale, Decimal(0)
+            else:
+                group += (digits or 1) * scale
+            digits = Decimal(0)
+        elif part in _DIGITS:
+            # Chinese years are read out digit by digit; "twenty-six" is a sum.
+            digits = digits * (1 if part.isascii() else 10) + _DIGITS[part]
+        elif part != "and":
+            digits = Decimal(part.replace(",", ""))
+    return total + group + digits
