@@ -25,7 +25,7 @@ _ORDER = {"hostile": 0, "unclear": 1, None: 1, "routine": 2}
 
 
 async def add(ctx: Context, report: Report) -> Report:
-    """The report with opinions. It takes one call, or none if there is no finding."""
+    """The report with opinions. It takes one call at most."""
     if not (patterns := _patterns(ctx.model, report.findings)):
         return report
     ctx.report("Asking about patterns")
@@ -40,7 +40,10 @@ async def add(ctx: Context, report: Report) -> Report:
             raise
         return report.model_copy(update={"model_error": f"{error.code}: {error.message}"})
     views = {pattern: reply[key] for key, pattern in patterns.items()}
-    found = [one.model_copy(update={"opinion": views.get(one.pattern)}) for one in report.findings]
+    found = [one.model_copy() for one in report.findings]
+    for finding in found:
+        if _is_heard(ctx.model, finding):
+            finding.opinion = views.get(finding.pattern)
     found.sort(key=lambda one: (-one.gravity, 0 if one.gravity else _ORDER[one.opinion]))
     return report.model_copy(update={"findings": found})
 
@@ -52,8 +55,14 @@ def cost(model: Model, findings: list[Finding]) -> Usage:
     return Usage(1, input_tokens=tokens, output_tokens=_TOKENS_PER_LABEL * len(patterns))
 
 
+def _is_heard(model: Model, finding: Finding) -> bool:
+    """The embedded model calls plain password guessing routine, so it sees only minor findings."""
+    return not model.embedded or finding.severity == "low"
+
+
 def _patterns(model: Model, findings: list[Finding]) -> dict[str, str]:
-    distinct = list(dict.fromkeys(finding.pattern for finding in findings[:MAX_FINDINGS]))
+    asked = (one.pattern for one in findings[:MAX_FINDINGS] if _is_heard(model, one))
+    distinct = list(dict.fromkeys(asked))
     most = 4 if model.embedded else max(1, min(30, model.context // 600))
     return {f"p{number}": pattern for number, pattern in enumerate(distinct[:most], 1)}
 
