@@ -40,6 +40,8 @@ def confine(root: Path, name: str) -> None:
 
     A count of CPUs or GPUs is dealt out to the colonies in the order of their names.
     """
+    if os.environ.get("COLONY_CONTAINED"):  # the container has these limits already
+        return
     cpus = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
     visible = [gpu for gpu in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if gpu]
     next_cpu = next_gpu = 0
