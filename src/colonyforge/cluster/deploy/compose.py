@@ -24,7 +24,9 @@ def compose(plan: Plan) -> list[dict[str, Any]]:
                 "network_mode": f"service:{part.name}",
             }
     # Each part reaches out through a network of its own, and only the router is published.
-    networks = {"inside": {"internal": True}} | {part.name: {} for part in plan.parts}
+    networks: dict[str, Any] = {"inside": {"internal": True}} | {
+        part.name: {} for part in plan.parts
+    }
     volumes: dict[str, Any] = {
         name: {} for name in ("postgres", *(part.name for part in plan.parts))
     }

@@ -89,7 +89,8 @@ def label(name: str) -> str:
     plain = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
     if plain == name and len(name) <= 24 and name[0].isalpha():
         return name
-    return f"{plain[:17].strip('-') if plain[:1].isalpha() else 'x'}-{sha256(name.encode()).hexdigest()[:6]}"
+    stem = plain[:17].strip("-") if plain[:1].isalpha() else "x"
+    return f"{stem}-{sha256(name.encode()).hexdigest()[:6]}"
 
 
 def envoy_config(rate_per_s: float) -> dict[str, Any]:
