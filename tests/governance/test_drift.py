@@ -301,11 +301,12 @@ asyncio.run(main())
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "0 False\n"
 
 
+@pytest.mark.parametrize("flags", [[], ["--apart"]], ids=["together", "apart"])
 def test_a_server_takes_the_baseline_by_itself_and_the_command_checks_it(
-    project, model, serve, colony, eventually
+    project, model, serve, colony, eventually, flags
 ):
     project(DECLARED)
-    server = serve(**model.env, **OFFLINE)
+    server = serve(*flags, **model.env, **OFFLINE)
     eventually(lambda: server.send("GET", "/v1/drift?colony=desk", who="auditor")[1]["history"])
     assert server.send("POST", "/v1/drift/check", {"colony": "desk"})[0] == 403
     assert server.send("GET", "/v1/drift?colony=dusk", who="auditor")[0] == 404

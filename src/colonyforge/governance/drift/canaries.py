@@ -22,7 +22,7 @@ from colonyforge.runtime import Runtime
 PINNED, BASELINE_RUNS, CHECK_RUNS = 10, 80, 60
 
 _SPENT = "The canaries used up `drift.canary_tokens`."
-_NO_CANARIES = "No sample can be a canary. Declare some, or raise `drift.canary_tokens`."
+_NO_CANARIES = "No input can be a canary. Declare some, or raise `drift.canary_tokens`."
 _DECLARED = "declared "
 _SECONDS_PER_RUN = 600
 _BAD_REPLIES = ("invalid_output", "model_truncated", "model_refused")
@@ -56,7 +56,7 @@ class Canaries:
 
     async def take_baseline(self, since: int, samples: Iterable[Evidence]) -> None:
         """Run the declared canaries, or else the ones pinned so far and more from `samples`."""
-        requests = self._declared()
+        declared, requests = self._colony.file.drift.canaries, self._declared()
         if not requests:
             inputs = [*self.stored()[1], *(each.payload.get("input_id", "") for each in samples)]
             requests = await asyncio.to_thread(self._pin, inputs)
@@ -66,8 +66,8 @@ class Canaries:
         if sum(len(ids) for ids in runs.values() if len(ids) > 1) >= LEAST:
             data = {"since": since, "run_ids": runs}
             await journal.write(self._ledger, "canaries", self._colony.name, data)
-        else:
-            self.problem = self.problem or _NO_CANARIES
+        elif not (self.problem and (requests or declared)):
+            self.problem = _NO_CANARIES
 
     async def ask_again(self, baseline: RunIds) -> tuple[Outputs, Outputs]:
         """The outputs then and now."""

@@ -29,6 +29,7 @@ class Monitor:
     def __init__(self) -> None:
         self._sampler = traffic.Sampler()
         self._learnt_from: dict[str, object] = {}
+        self._failed_at: dict[str, int] = {}
 
     async def __call__(self, runtime: Runtime) -> None:
         locks = runtime.ledger.locks
@@ -67,6 +68,9 @@ class Monitor:
         batch = ledger.latest(journal.key("samples", colony.name))
         if colony.frozen or not (batch or settings.canaries):
             return
+        # A check that broke has left no record, and must not spend its tokens over and over.
+        if now() - self._failed_at.get(colony.name, 0) < milliseconds(settings.check_every):
+            return
         checking = _Checking(runtime, colony)
         last = checking.last
         # Until the canaries have been tried, each new sample may be the one that they wait for.
@@ -74,7 +78,9 @@ class Monitor:
         edited = last.config != colony.setting.config
         if news or edited or now() - last.time >= milliseconds(settings.check_every):
             self._learnt_from[colony.name] = batch and batch.id
+            self._failed_at[colony.name] = now()
             await checking.run(asked=False)
+            del self._failed_at[colony.name]
 
 
 async def _taken_up(runtime: Runtime, change: Evidence) -> bool:
@@ -168,6 +174,7 @@ class _Checking:
                 return
             if canaries.cut_short:  # the baseline may be sound, and a new one would excuse a drift
                 return
+            canaries.problem = "The canaries' baseline no longer held, so it was taken again."
         check.canaries = None
         await canaries.take_baseline(check.since, samples)
 
