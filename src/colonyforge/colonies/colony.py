@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from colonyforge.colonies.gate import Gate
-from colonyforge.colonies.settings import ColonyFile, with_overrides
+from colonyforge.colonies.settings import ColonyFile, SandboxOptions, with_overrides
 from colonyforge.contracts import Contract
 from colonyforge.contracts.versions import FIRST
 from colonyforge.errors import ColonyError
@@ -26,6 +26,7 @@ from colonyforge.models.chat import Model, open_model
 if TYPE_CHECKING:
     from colonyforge.colonies.knowledge import Shelf
     from colonyforge.colonies.lane import Lane
+    from colonyforge.colonies.sandbox import Checker, Sandbox
 
 
 class Models:
@@ -34,6 +35,8 @@ class Models:
     def __init__(self, override: str | Model | None = None) -> None:
         self.pool = Pool()
         """For whatever else colonies call over HTTP."""
+        self.checkers: dict[SandboxOptions, Checker] = {}
+        """The processes that check sandboxed answers."""
         self._override = override
         self._open: dict[str | None, Model] = {}
 
@@ -51,6 +54,8 @@ class Models:
     async def close(self) -> None:
         for model in list(self._open.values()):
             await model.close()
+        for checker in list(self.checkers.values()):
+            checker.stop()
         await self.pool.close()
 
 
@@ -144,7 +149,18 @@ class Colony:
             culture.refusal_threshold,
             policy.policy() if policy else None,
             self.shelf,
+            self._sandbox().inspect if self.file.sandbox else None,
         )
+
+    def _sandbox(self) -> "Sandbox":
+        from colonyforge.colonies.sandbox import Checker, Sandbox
+
+        options, models = self.file.sandbox, self._models
+        options = SandboxOptions() if isinstance(options, bool) else options
+        if options.judge:
+            return Sandbox(models.named(options.judge))
+        project = self.folder and self.folder.parents[1]
+        return Sandbox(models.checkers.setdefault(options, Checker(options, project)))
 
     async def serve(self, call: Call, params: Any, lane: "Lane | None" = None) -> Answer:
         """Perform a call that the router has checked, on the caller's loop unless given a lane."""
@@ -172,11 +188,15 @@ def read_colony_file(folder: Path) -> ColonyFile:
         return ColonyFile()
     source = read_source(path)
     file: ColonyFile = Contract.of(ColonyFile).read(source)
-    try:
-        if file.model:
-            open_model(file.model)
-    except ColonyError as error:
-        raise source.error(error.message, ["model"]) from None
+    judge = None if isinstance(file.sandbox, bool) else file.sandbox.judge
+    for spec, place in ((file.model, ["model"]), (judge, ["sandbox", "judge"])):
+        try:
+            if spec:
+                open_model(spec)
+        except ColonyError as error:
+            raise source.error(error.message, place) from None
+    if judge and judge == file.model:
+        raise source.error("a model cannot be its own judge. Name another.", ["sandbox", "judge"])
     return file
 
 

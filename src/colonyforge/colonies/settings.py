@@ -29,6 +29,14 @@ class Culture(BaseModel, extra="forbid", frozen=True):
     knowledge_refresh: Duration = "1h"
 
 
+Size = Annotated[str, Field(pattern=r"^\d+(\.\d+)? ?[KMGT]i?B?$")]
+
+
+def size_in_bytes(size: str) -> int:
+    size = size.rstrip("iB")
+    return int(float(size[:-1]) * 1024 ** ("KMGT".index(size[-1]) + 1))
+
+
 class Limits(BaseModel, extra="forbid", frozen=True):
     """What a colony takes on. `cpus`, `memory` and `gpus` bind a colony that runs apart."""
 
@@ -36,15 +44,12 @@ class Limits(BaseModel, extra="forbid", frozen=True):
     concurrency: int = Field(default=512, ge=1)
     queue: int | None = Field(default=None, ge=0)
     cpus: Annotated[float, Field(gt=0)] | list[Annotated[int, Field(ge=0)]] | None = None
-    memory: Annotated[str, Field(pattern=r"^\d+(\.\d+)? ?[KMGT]i?B?$")] | None = None
+    memory: Size | None = None
     gpus: Annotated[int, Field(ge=0)] | list[Annotated[int, Field(ge=0)]] | None = None
 
     @property
     def memory_bytes(self) -> int | None:
-        if self.memory is None:
-            return None
-        size = self.memory.rstrip("iB")
-        return int(float(size[:-1]) * 1024 ** ("KMGT".index(size[-1]) + 1))
+        return None if self.memory is None else size_in_bytes(self.memory)
 
 
 class AccessPolicy(BaseModel, extra="forbid", frozen=True):
@@ -88,6 +93,15 @@ class Drift(BaseModel, extra="forbid", frozen=True):
         return duration
 
 
+class SandboxOptions(BaseModel, extra="forbid", frozen=True):
+    """How an untrusted colony's answers are checked. Only the file can set these."""
+
+    judge: str | None = Field(default=None, description="A chat model; unset is the embedded one.")
+    isolation: Literal["bubblewrap", "none"] = "bubblewrap"
+    memory: Size = "3GB"
+    timeout: Duration = "2m"
+
+
 class ColonyFile(BaseModel, extra="forbid", frozen=True):
     description: str = ""
     model: str | None = None
@@ -96,6 +110,7 @@ class ColonyFile(BaseModel, extra="forbid", frozen=True):
     drift: Drift = Drift()
     access_policy: AccessPolicy | None = None
     retention: Duration | None = None
+    sandbox: bool | SandboxOptions = False
 
 
 _SECTIONS = ("culture", "limits", "drift")

@@ -6,8 +6,9 @@ configured hosted model, else by the embedded entailment model. A judge that fai
 
 import asyncio
 import json
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -18,6 +19,9 @@ from colonyforge.grounding.words import is_chinese, names, numbers, terms, words
 from colonyforge.models.tokens import estimate_tokens
 
 THRESHOLD = 0.5
+
+Ask = Callable[..., Awaitable[Any]]
+"""Called like `ctx.ask`."""
 
 _JUDGE = """\
 You check claims against passages. Each line of the input is a JSON object with an id, a passage \
@@ -57,7 +61,7 @@ async def check(ctx: Context, claims: Sequence[Claim]) -> list[Verdict]:
     unsettled = [claim for claim, verdict in settled.items() if verdict is None]
     judged: dict[Claim, Verdict] = {}
     if unsettled:
-        judge = _judge_embedded if ctx.model.embedded else _judge_hosted
+        judge = _judge_embedded if ctx.model.embedded else judge_hosted
         judged = dict(zip(unsettled, await judge(ctx, unsettled), strict=True))
     return [settled[claim] or judged[claim] for claim in claims]
 
@@ -95,14 +99,23 @@ async def _judge_embedded(ctx: Context, claims: list[Claim]) -> list[Verdict]:
     return [verdicts.get(claim, unreadable) for claim in claims]
 
 
-async def _judge_hosted(ctx: Context, claims: list[Claim]) -> list[Verdict]:
+async def judge_hosted(ctx: Context, claims: list[Claim]) -> list[Verdict]:
+    ruled = await ctx.map(
+        lambda branch, batch: rule(branch.ask, batch),
+        batches(claims, ctx.model.context),
+        label="Checking",
+    )
+    return [verdict for batch in ruled for verdict in batch]
+
+
+def batches(claims: list[Claim], context: int) -> list[list[Claim]]:
+    """Runs of claims that a judge with this context size can read and answer."""
     sizes = [estimate_tokens(claim.text + claim.passage) + 32 for claim in claims]
-    runs = pack(sizes, range(len(claims)), ctx.model.context // 2)
-    batches = await ctx.map(_rule, [claims[run.start : run.stop] for run in runs], label="Checking")
-    return [verdict for batch in batches for verdict in batch]
+    return [claims[run.start : run.stop] for run in pack(sizes, range(len(claims)), context // 2)]
 
 
-async def _rule(ctx: Context, claims: list[Claim]) -> list[Verdict]:
+async def rule(ask: Ask, claims: list[Claim]) -> list[Verdict]:
+    """A chat model's verdicts, with no check by code."""
     prompt = "\n".join(
         json.dumps(
             {"id": number, "passage": claim.passage, "claim": claim.text}, ensure_ascii=False
@@ -110,14 +123,14 @@ async def _rule(ctx: Context, claims: list[Claim]) -> list[Verdict]:
         for number, claim in enumerate(claims, 1)
     )
     try:
-        reply = await ctx.ask(prompt, Rulings, persistent=_JUDGE)
+        reply = await ask(prompt, Rulings, persistent=_JUDGE)
     except ColonyError as error:
         if error.code not in ("too_large", "model_truncated", "invalid_output"):
             raise
         if error.code == "invalid_output" or len(claims) == 1:
             return [Verdict(0.0, f"The judge gave no verdict: {error}")] * len(claims)
         half = len(claims) // 2
-        return await _rule(ctx, claims[:half]) + await _rule(ctx, claims[half:])
+        return await rule(ask, claims[:half]) + await rule(ask, claims[half:])
     approved = {ruling.id for ruling in reply.verdicts if ruling.supported}
     approved -= {ruling.id for ruling in reply.verdicts if not ruling.supported}
     return [

@@ -53,6 +53,16 @@ def is_chinese(text: str) -> bool:
     return sum(map(len, _HAN_RUN.findall(text))) > len(_WORD.findall(text))
 
 
+def is_english(text: str) -> bool:
+    """Function words are half of English prose. A few Latin words get the benefit of the doubt."""
+    found = words(text[:20_000])
+    if is_chinese(text[:20_000]):
+        return False
+    if len(found) < 12:
+        return all(word.isascii() for word in found)
+    return sum(word in FUNCTION_WORDS and len(word) > 1 for word in found) >= 0.12 * len(found)
+
+
 def plain(text: str) -> str:
     """Without accents or full-width forms, which people and models spell either way."""
     if text.isascii():

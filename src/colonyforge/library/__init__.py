@@ -3,4 +3,4 @@
 Each lives in the module of its own name, which is imported only when it is asked for.
 """
 
-BUILT_INS = ("summarize", "relations", "logs", "clean")
+BUILT_INS = ("summarize", "relations", "logs", "clean", "factcheck")

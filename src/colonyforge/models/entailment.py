@@ -26,7 +26,7 @@ class _Judge:
     distances: list[tuple[Floats, Floats]]
 
 
-def entails(pairs: Sequence[tuple[str, str]]) -> list[float]:
+def entails(pairs: Sequence[tuple[str, str]], model: str = MODEL) -> list[float]:
     """For each (premise, claim), the probability that the premise supports the claim.
 
     Blocking and thread-safe. Long text is read in overlapping windows: each part of the claim
@@ -35,7 +35,7 @@ def entails(pairs: Sequence[tuple[str, str]]) -> list[float]:
     if not pairs:
         return []
     with encoder.LOADING:
-        judge = _load()
+        judge = _load(model)
     network = judge.network
     opening, closing = network.markers()
     premises = network.tokenize([premise for premise, _ in pairs])
@@ -60,8 +60,8 @@ def entails(pairs: Sequence[tuple[str, str]]) -> list[float]:
 
 
 @cache
-def _load() -> _Judge:
-    network = encoder.load(MODEL, "deberta-v2")
+def _load(model: str) -> _Judge:
+    network = encoder.load(model, "deberta-v2")
     table = network.rows("encoder.rel_embeddings", slice(None))
     table = network.normalize("encoder.LayerNorm", table)
     layers = range(network.config["num_hidden_layers"])
