@@ -55,8 +55,11 @@ def serve_command(
     placed = {route.colony.name for route in routes_of(project.intents.values()) if route.apart}
     unplaced = [name for name in project.colonies if name not in {*placed, *addresses}]
     children = supervisor.assign_ports(unplaced) if apart else {}
+    routes = project.routes.values()  # a timeout can only cut short what runs on a lane
+    simple = len(project.every_colony()) == 1 and not any(route.timeout for route in routes)
+    alone = next(iter(project.colonies), None) if simple else None
     runtime.placement = Placement(
-        runtime.models.pool, lanes=not colony, addresses=addresses | children, only=colony
+        runtime.models.pool, lanes=True, alone=alone, addresses=addresses | children, only=colony
     )
 
     async def announce(app: App) -> None:

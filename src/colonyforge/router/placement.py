@@ -20,7 +20,8 @@ class Placement:
     """In a program, forges run on the caller's loop, where its own connections are.
 
     A server sets `lanes`. `addresses` says where colonies run apart, and `only` names the colony
-    that this process is.
+    that this process is. That one, or one that is `alone` in its project, has no other to hold up
+    and is spared the hop to a lane.
     """
 
     def __init__(
@@ -30,11 +31,13 @@ class Placement:
         lanes: bool = False,
         addresses: Mapping[str, str] | None = None,
         only: str | None = None,
+        alone: str | None = None,
     ) -> None:
         self.only = only
         self._pool = pool
         self._addresses = addresses or {}
         self._use_lanes = lanes
+        self._alone = alone or only
         self._lanes: dict[str, Lane] = {}
         self._lines: Lines | None = None
         self._lock = threading.Lock()
@@ -57,7 +60,8 @@ class Placement:
         address = route.apart or (route.key and route.colony.folder and self._addresses.get(name))
         if address and not here and name != self.only:
             return self._ship(call, route, address)
-        if not self._use_lanes or route.forge.file.startswith("http"):  # an endpoint only waits
+        only_waits = route.forge.file.startswith("http")  # it stands for an endpoint
+        if not self._use_lanes or name == self._alone or only_waits:
             return route.colony.serve(call, params)
         return route.colony.serve(call, params, self._lanes.get(name) or self._open_lane(name))
 

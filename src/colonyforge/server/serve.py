@@ -1,6 +1,7 @@
 """Run the application until a signal, then let the calls under way finish."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -63,6 +64,10 @@ async def serve(
         serving.add_done_callback(lambda _: stop.set())
         upkeep = asyncio.create_task(keep_up(runtime, router=not runtime.placement.only))
         await asyncio.sleep(0.01)  # it is listening once it has had a turn
+        # Calls make many short-lived objects and hardly any cycles. Collecting after every 700,
+        # and walking all that was imported, would take a fifth of the server's time.
+        gc.freeze()
+        gc.set_threshold(50_000, 10, 10)
         await on_ready(app)
         await stop.wait()
 
