@@ -137,7 +137,8 @@ class Metrics:
             if "status" in message:
                 refused = message["status"] >= 400
             elif refused:
-                self._rejections[msgspec.json.decode(message["body"])["error"]["code"]] += 1
+                envelope = msgspec.json.decode(message["body"])
+                self._rejections[envelope.get("reason") or envelope["error"]["code"]] += 1
             return send(message)
 
         return watched
