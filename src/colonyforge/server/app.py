@@ -2,13 +2,14 @@
 
 import asyncio
 import hmac
+from dataclasses import dataclass
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
 from colonyforge.api import OPERATIONS, calls
@@ -16,6 +17,7 @@ from colonyforge.errors import ColonyError
 from colonyforge.router import apart
 from colonyforge.router.shipping import Shipment
 from colonyforge.runtime import Runtime
+from colonyforge.server.mcp.http import McpHandler
 from colonyforge.server.metrics import CONTENT_TYPE, Metrics
 from colonyforge.server.openapi import document
 from colonyforge.server.tracing import trace_requests
@@ -36,6 +38,7 @@ class App:
                 Route(each.path, Handler(runtime, each), methods=[each.method])
                 for each in OPERATIONS
             ),
+            Route("/mcp", _Counted(self, McpHandler(runtime))),
             Route("/healthz", self._health),
             Route("/metrics", self._metrics),
             Route("/openapi.json", self._openapi),
@@ -102,6 +105,21 @@ class App:
         finally:
             for task in list(tasks.values()):
                 task.cancel()
+
+
+@dataclass(frozen=True)
+class _Counted:
+    """A handler whose requests a graceful stop waits for."""
+
+    app: App
+    handler: ASGIApp
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.app.busy += 1
+        try:
+            await self.handler(scope, receive, send)
+        finally:
+            self.app.busy -= 1
 
 
 def _refusal(request: Request, error: ColonyError | HTTPException) -> Response:
