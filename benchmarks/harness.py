@@ -48,7 +48,7 @@ def free_port() -> int:
 
 
 @contextmanager
-def serving(command: list[str], port: int) -> Iterator[None]:
+def serving(command: list[str], port: int) -> Iterator[subprocess.Popen[bytes]]:
     """Run a server for the length of the block, which starts once `port` answers."""
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     try:
@@ -59,7 +59,7 @@ def serving(command: list[str], port: int) -> Iterator[None]:
             time.sleep(0.05)
         else:
             raise RuntimeError(f"{command} did not start")
-        yield
+        yield process
     finally:
         process.terminate()
         process.wait()

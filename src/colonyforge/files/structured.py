@@ -1,6 +1,7 @@
 """YAML and JSON files as JSON values that remember the line of every key."""
 
 import json
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -87,6 +88,8 @@ def parse_yaml(path: Path, text: str) -> Source:
         raise located(path, line, f"this is not valid YAML: {error.problem}.{hint}") from None
     except yaml.YAMLError as error:
         raise located(path, 1, f"this is not valid YAML: {str(error).splitlines()[0]}.") from None
+    except (ValueError, OverflowError):
+        raise located(path, 1, "an escape stands for no character.") from None
     except RecursionError:
         raise located(path, 1, f"values are nested more than {MAX_NESTING} deep.") from None
 
@@ -109,7 +112,14 @@ class _Walk:
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item, (*at, index)) for index, item in enumerate(node.value)]
         assert isinstance(node, yaml.ScalarNode)
-        return node.value if node.style else _plain_scalar(node.value)
+        return self.text(node) if node.style else _plain_scalar(node.value)
+
+    def text(self, node: yaml.ScalarNode) -> str:
+        """Escapes may spell a character as two surrogates, as in JSON, but not half of one."""
+        try:
+            return str(node.value.encode("utf-16", "surrogatepass").decode("utf-16"))
+        except UnicodeError:
+            raise self.error(node, "an escape stands for half a character.") from None
 
     def mapping(self, node: yaml.MappingNode, at: Location) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -117,6 +127,7 @@ class _Walk:
         for key, item in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise self.error(key, "a key must be text. Put quotes around a {{ template }}.")
+            key.value = self.text(key)
             if key.value == "<<" and isinstance(item, yaml.MappingNode):
                 merged |= self.value(item, (*at, "<<"))
                 continue
@@ -136,7 +147,7 @@ def _plain_scalar(text: str) -> Any:
         return None
     if _INTEGER.fullmatch(text):
         return int(text)
-    if _FLOAT.fullmatch(text):
+    if _FLOAT.fullmatch(text) and math.isfinite(float(text)):
         return float(text)
     return _BOOLEANS.get(text.lower(), text)
 
