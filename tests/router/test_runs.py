@@ -12,8 +12,6 @@ FORGES = """
 import asyncio, os
 from colonyforge import Context, File, OutPath, forge
 
-pytestmark = pytest.mark.both_stores
-
 @forge
 async def spend(ctx: Context, amount: int) -> int:
     return (await ctx.approve("Spend this much?", amount, int)).value

@@ -117,7 +117,7 @@ class Contract:
                 self._adapter.validate_python(value, strict=False, by_name=True)
         except pydantic.ValidationError as error:
             faults = _type_faults(error)
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, OverflowError) as error:
             faults = [Fault((), f"it is not JSON ({error})")]
         if faults:
             raise _broken("invalid_output", what, faults)
@@ -133,9 +133,12 @@ class Contract:
         return self.typed(value)
 
     def _schema_faults(self, value: Any) -> list[Fault]:
-        if self._validator.is_valid(value):
-            return []
-        errors = islice(self._validator.iter_errors(value), _MAX_FAULTS)
+        try:
+            if self._validator.is_valid(value):
+                return []
+            errors = list(islice(self._validator.iter_errors(value), _MAX_FAULTS))
+        except ValueError as error:  # nested past the validator's limit, or text that is not UTF-8
+            return [Fault((), f"it cannot be checked ({error})")]
         faults = (fault for error in errors for fault in explain(error, self.schema))
         return list(islice(faults, _MAX_FAULTS))
 

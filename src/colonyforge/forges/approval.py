@@ -98,7 +98,8 @@ async def seek(
         elif run.approver and (answer := await _ask_approver(trail, request)):
             await decide(ledger, request, answer, run.caller, "manual")
     if (decided := ledger.latest(_decision_key(request.id))) is None:
-        raise Waiting(run.id, title)
+        trail.pause = Waiting(run.id, title)
+        raise trail.pause
     if decided.state in ("revoked", "erased"):
         raise withdrawn(decided.state, "The approval")
     trail.advance(decided.record, decided.record.parents)

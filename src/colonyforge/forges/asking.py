@@ -49,8 +49,10 @@ async def ask(
                 if run.spread
                 else model.ask(question, call.deadline)
             )
-        except ColonyError as error:  # failed attempts are paid for too
-            run.usage.pay(*(error.details.get(cost, 0) for cost in _COSTS))
+        except BaseException as error:
+            call.paths.release(path)
+            if isinstance(error, ColonyError):  # failed attempts are paid for too
+                run.usage.pay(*(error.details.get(cost, 0) for cost in _COSTS))
             raise
         run.usage.pay(reply.calls, reply.input_tokens, reply.output_tokens)
         copy_of, fresh_until = "", call.valid_until

@@ -1,20 +1,16 @@
-"""One call of a forge, and how its steps become records.
+"""One call of a forge, and how its steps become records."""
 
-A step is named by its path: its caller's path, a digest of what was asked, and how often the same
-was asked before. So a resumed run finds each finished step whatever the order, and changed code
-can never be handed the result of a different step.
-"""
-
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
 from colonyforge.errors import ColonyError
+from colonyforge.forges.paths import Paths
 from colonyforge.forges.run import ORDINARY, RUNS, Run, Usage
 from colonyforge.ledger import Entry, Evidence, Kind, Policy, Record, Taken, encode, parse_time
 
@@ -81,7 +77,19 @@ class Call:
     """The colony that authority goes back to with the answer."""
     local = False
     """Its input comes from someone at this machine, and not from a remote caller or a model."""
+    in_branch = False
+    """It was made by one of several branches that may pass each other."""
     started = False
+    over = False
+    """It has ended or been given up on, though a thread or a task that it started may live on."""
+    acting = False
+    """Its side effect is under way, and runs to its end whoever gives up."""
+    successor: "Call | None" = None
+    """The same request, as the last replica or fallback got it."""
+    tips: Sequence[str] = ()
+    """After a failure, the steps that the error may tell of."""
+    sealed: tuple[Any, Entry] | None = None
+    """The checked result and its record, from when that is being written."""
     notes: Mapping[str, Any] = {}
     """Further entries for the answer's payload."""
     adopted: tuple[str, ...] = ()
@@ -89,7 +97,7 @@ class Call:
     lookups: Sequence[str] = ()
     """Further keys to find the answer by."""
     strays: Sequence[str] = ()
-    """For a call from another process, what `effects.strays` found there."""
+    """For a call from another process, what `effects.find_strays` found there."""
     first_id = ""
     """The record of the call's input, once it has one."""
     _first: Entry | None = None
@@ -99,7 +107,10 @@ class Call:
         self.params = params
         self.input = msgspec.Raw(encode(params))  # as given, whatever the forge does to `params`
         self.parents = parents
-        self.paths: set[str] = set()
+
+    @cached_property
+    def paths(self) -> Paths:
+        return Paths(self.path)
 
     @cached_property
     def held(self) -> dict[str, Evidence]:
@@ -114,24 +125,40 @@ class Call:
         with suppress(msgspec.ValidationError):
             self.run.usage.add(msgspec.convert(envelope.get("usage", {}), Usage))
         with suppress(TypeError, ValueError):
-            self.valid_until = min(self.valid_until, parse_time(envelope.get("valid_until", "")))
+            until = max(1, parse_time(envelope.get("valid_until", "")))
+            self.valid_until = min(self.valid_until, until)
         theirs = envelope.get("evidence_id")
         if isinstance(theirs, str) and theirs.isalnum() and self.run.ledger.state(theirs):
             self.adopted = (theirs,)  # it shares our ledger, so its recalls can reach us
 
-    def rewind(self) -> None:
-        """Forget what one colony did with the call, so that another can serve it."""
-        self.paths.clear()
-        self.__dict__.pop("held", None)
+    def callers(self) -> Iterator["Call"]:
+        """This call and those above it in this process, nearest first."""
+        call: Call | None = self
+        while call:
+            yield call
+            call = call.parent
+
+    def check_wanted(self) -> None:
+        """Work that outlives its call takes no step, for a retry or a fallback may take it too."""
+        call: Call | None = self
+        while call and not call.acting:
+            if call.over:
+                message = f"The call of '{call.intent}' has ended, so it takes no further step."
+                raise ColonyError("cancelled", message)
+            call = call.parent
+
+    async def hand_on(self) -> "Call":
+        """The same request for another colony, out of reach of code that is still running."""
+        if not self.depth and (self._first or self.run.ledger.state(self.run.id)):
+            await self.begin()  # the run is on record, so the answer must be part of it
+        fresh = copy(self)
+        for own in ("paths", "held", "over", "tips", "sealed", "successor"):
+            fresh.__dict__.pop(own, None)
+        return fresh
 
     def locate(self, *request: Any) -> str:
         """Take the path of the next step that asks for `request`."""
-        stem = f"{self.path}/{blake2b(encode(request), digest_size=16).hexdigest()}."
-        occurrence = 0
-        while (path := f"{stem}{occurrence}") in self.paths:
-            occurrence += 1
-        self.paths.add(path)
-        return path
+        return self.paths.take(encode(request))
 
     def record(self, kind: Kind, parents: Sequence[str], **fields: Any) -> Record:
         """A leaf for a step of this call."""
@@ -168,8 +195,11 @@ class Call:
                 self._first = first = self._first or self._input_entry()
                 if not self.depth:
                     await run.hold()
-                with suppress(Taken):  # by the process that this call was first sent to
+                try:
                     await self.commit(first)
+                except Taken:  # by the process that this call was first sent to
+                    if not run.ledger.state(first.record.id):
+                        raise  # which has answered under the key, in one record
                 self.first_id, self.parents = first.record.id, ()
         return [self.first_id, *self.parents]
 

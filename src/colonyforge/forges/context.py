@@ -1,21 +1,20 @@
 """`ctx`: everything that a forge can do, each deed recorded as evidence."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence, Sized
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from colonyforge.contracts import Contract
-from colonyforge.errors import ColonyError, Waiting
-from colonyforge.forges import asking, oversight
+from colonyforge.errors import ColonyError
+from colonyforge.forges import asking, branching, calling, oversight
 from colonyforge.forges.approval import Decision
-from colonyforge.forges.call import Call
 from colonyforge.forges.durations import LIFE, EvidenceKind
 from colonyforge.forges.forge import Forge
 from colonyforge.forges.holdings import Holdings, plain
 from colonyforge.forges.knowledge import Knowledge
 from colonyforge.forges.memory import Memory
 from colonyforge.forges.trail import Trail
-from colonyforge.ledger import Entry, Evidence, now
+from colonyforge.ledger import Entry, now
 from colonyforge.models.chat import Model, Question
 
 if TYPE_CHECKING:
@@ -25,8 +24,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 Pack = Sequence[str] | None
-
-MAX_DEPTH = 16
 
 
 class Context:
@@ -42,6 +39,11 @@ class Context:
     def model(self) -> Model:
         """The colony's model: its `name`, `context` size and `concurrency`."""
         return self._call.setting.model
+
+    @property
+    def refusal_threshold(self) -> float:
+        """The confidence under which the colony refuses a classification or a check."""
+        return self._call.setting.refusal_threshold
 
     @property
     def evidence(self) -> Holdings:
@@ -97,7 +99,7 @@ class Context:
     async def call(self, target: str, /, **params: Any) -> Any: ...
     async def call(self, target: Forge[Any] | str, /, **params: Any) -> Any:
         """Call a forge for its typed result, or `intent` or `intent@v2` for its JSON result."""
-        return await self._dispatch(target, params, None)
+        return await calling.call_forge(self._trail, target, params, None)
 
     @overload
     async def escalate(self, target: Forge[R], pack: Pack = None, /, **params: Any) -> R: ...
@@ -109,7 +111,7 @@ class Context:
         That colony may read the pack once, and nothing else. Authority returns with its answer.
         """
         names = list(self._call.held if pack is None else pack)
-        return await self._dispatch(target, params, self.evidence.select(names))
+        return await calling.call_forge(self._trail, target, params, self.evidence.select(names))
 
     async def approve(
         self, title: str, value: Any = None, shape: Any = None, *, kind: str = "step"
@@ -157,7 +159,7 @@ class Context:
         from colonyforge.models.classifier import rank
 
         ranked = await asyncio.to_thread(rank, text, examples)
-        return confident(ranked, self._call.setting.refusal_threshold)
+        return confident(ranked, self.refusal_threshold)
 
     async def map(
         self,
@@ -172,76 +174,16 @@ class Context:
         Items are drawn as they are needed. Each branch gets its own `ctx`, so its steps descend
         from no other branch. After a failure, those under way finish and no more start.
         """
-        trail, run = self._trail, self._call.run
-        origin = await trail.parents()
-        total = len(items) if isinstance(items, Sized) else None
-        waiting = enumerate(items)
-        results: dict[int, R] = {}
-        failures: list[Exception] = []
-        pauses: list[Exception] = []
 
-        async def work() -> None:
-            try:
-                while not failures and (drawn := next(waiting, None)):
-                    branch = Trail(self._call, origin)
-                    try:
-                        results[drawn[0]] = await function(Context(branch), drawn[1])
-                    except Waiting as pause:  # the others go on, so that all ask at once
-                        pauses.append(pause)
-                    finally:
-                        trail.merge([branch], origin)
-                    run.report(label, len(results), total)
-            except Exception as error:
-                failures.append(error)
+        def branch(trail: Trail, item: T) -> Awaitable[R]:
+            return function(Context(trail), item)
 
-        run.report(label, 0, total)
-        workers = concurrency or await run.width(
-            self._call.setting.colony, self.model.concurrency, total
-        )
-        await asyncio.gather(*(work() for _ in range(min(workers, total or workers))))
-        if failures or pauses:
-            raise (failures or pauses)[0]
-        return [results[index] for index in range(len(results))]
+        return await branching.fan_out(self._trail, branch, items, label, concurrency)
 
-    async def _dispatch(
-        self,
-        target: Forge[Any] | str,
-        params: Any,
-        pack: Mapping[str, Evidence] | None,
-        *,
-        from_model: bool = False,
-        path: str = "",
-        label: str = "",
-    ) -> Any:
-        """For a model's call, the caller has seen to approval, and may have taken the `path`."""
-        outer = self._call
-        name = target if isinstance(target, str) else target.name
-        if outer.depth >= MAX_DEPTH:
-            message = (
-                f"'{outer.intent}' calls '{name}' more than {MAX_DEPTH} forges deep. "
-                "Check for forges that call each other without end."
-            )
-            raise ColonyError("forge_failed", message, max_depth=MAX_DEPTH)
-        if not from_model and (policy := oversight.policy_over(outer)):
-            called = outer.run.describe(target, outer.setting.colony)
-            params = await oversight.clear(self._trail, called, plain(params), policy)
-        parents = await self._trail.parents()
-        call = Call(outer.run, plain(params), tuple(parents))
-        call.parent, call.depth = outer, outer.depth + 1
-        call.path = path or outer.locate(name, call.input)
-        if label:
-            call.notes = {"label": label}
-        call.deadline, call.inside, call.policy = outer.deadline, outer.inside, outer.policy
-        call.local = outer.local and not from_model
-        call.offered, call.handed_over = (outer.held, False) if pack is None else (pack, True)
-        try:
-            answer = await outer.run.dispatch(call, target)
-        except BaseException:
-            outer.paths.discard(call.path)  # to call it again is to retry this same step
-            raise
-        self._trail.advance(answer.record, () if outer.run.resumed else parents)
-        outer.hold(answer.record.name, answer.record, plain(answer.result))
-        return answer.result if isinstance(target, str) else target.output.typed(answer.result)
+
+def trail_of(ctx: Context) -> Trail:
+    """For the forges that the product makes itself, which take steps of their own kinds."""
+    return ctx._trail
 
 
 def confident(ranked: Sequence[tuple[str, float]], threshold: float) -> str:

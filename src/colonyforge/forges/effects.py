@@ -7,12 +7,13 @@ acting, so that nobody settles or reconciles an effect that is merely slow.
 
 import asyncio
 import time
-from collections.abc import Iterator
 from typing import Any
 
 from colonyforge.errors import ColonyError
+from colonyforge.forges import strays
 from colonyforge.forges.call import Answer, Call, withdrawn
 from colonyforge.forges.perform import conclude, invoke
+from colonyforge.forges.strays import Started
 from colonyforge.forges.trail import Trail
 from colonyforge.ledger import Entry, Evidence, Ledger, Taken, now
 
@@ -38,13 +39,18 @@ async def perform_once(call: Call, params: Any) -> Answer:
     acting.add(task)
 
     def finish(task: asyncio.Task[Answer]) -> None:
+        call.over, call.acting = True, False
         acting.discard(task)
         locks.release(key)
         if not task.cancelled():
             task.exception()  # a late failure has no caller left; the outcome stays unknown
 
     task.add_done_callback(finish)
-    return await asyncio.shield(task)
+    try:
+        return await asyncio.shield(task)
+    except ColonyError:
+        call.tips = tuple(trail.tips)
+        raise
 
 
 async def carry_over(trail: Trail) -> Answer:
@@ -88,18 +94,19 @@ async def _act(trail: Trail, key: str, params: Any) -> Answer:
     await _check_free_to_act(call)
     parents = await trail.parents()
     record = call.record("effect", parents)
-    payload = {"data": call.input, "step": call.path}
+    lookups, claims = [key, EFFECTS, _effects_key(call.run.id)], [f"{key}:{len(history)}"]
+    intention = Entry(record, {"data": call.input, "step": call.path}, lookups, claims)
     try:
-        await call.commit(
-            Entry(
-                record,
-                payload,
-                [key, EFFECTS, _effects_key(call.run.id)],
-                [f"{key}:{len(history)}"],
-            )
-        )
+        await call.commit(intention)
+        # Whoever gives up looks for effects afterwards, so one of us sees the other.
+        call.check_wanted()
     except Taken:  # the lock rules out a rival, so the earlier record has lost its lookup keys
         raise withdrawn("erased", f"The record of '{call.intent}' having acted") from None
+    except ColonyError as error:
+        if intention.stored:
+            await _call_off(call, record.id, key, error.message)
+        raise
+    call.acting = True
     trail.advance(record, parents)
     call.lookups = closing_keys(record.id, key)
     try:
@@ -128,53 +135,38 @@ def closing_keys(effect_id: str, key: str) -> list[str]:
 
 
 async def _check_free_to_act(call: Call) -> None:
-    for caller in _callers(call):
+    if found := await find_strays(call, call.intent):
+        message = (
+            f"This run has already called '{call.intent}' with other input (evidence "
+            f"{found[0].id}), so it will not act again. Check that record. To make such a run "
+            "resumable, compute times and random values in a forge of their own."
+        )
+        raise ColonyError("outcome_unknown", message, run_id=call.run.id, effect=found[0].id)
+    for caller in call.callers():
         for name, evidence in caller.evidence.items():
             if (evidence.record.valid_until or 2**63) <= now():
                 raise withdrawn("expired", f"The evidence '{name}'", evidence=name)
-    for effect in await strays(call):
-        if effect.record.name == call.intent:
-            message = (
-                f"This run has already called '{call.intent}' with other input (evidence "
-                f"{effect.id}), so it will not act again. Check that record. To make such a run "
-                "resumable, compute times and random values in a forge of their own."
-            )
-            raise ColonyError("outcome_unknown", message, run_id=call.run.id, effect=effect.id)
     if call.deadline is not None and call.deadline <= time.monotonic():
         raise ColonyError("timeout", f"The time ran out before '{call.intent}' could act.")
 
 
-async def strays(call: Call) -> list[Evidence]:
-    """Effects of an earlier attempt that this attempt has not come to again.
-
-    Code that builds its input from a clock or a random number asks for a different step each time,
-    and would act twice. Concurrent branches are given a moment to catch up.
-    """
-    effects = [
-        effect for effect in started_in(call.run.ledger, call.run.id) if _stray(call, effect)
+async def find_strays(call: Call, name: str | None = None) -> list[Evidence]:
+    """Effects of an earlier attempt that this attempt has not come to again. See `strays`."""
+    run = call.run
+    run.effects = started = run.effects or Started()
+    started.add(run.ledger.under(_effects_key(run.id), started.next_index))
+    suspects = [
+        effect
+        for effect in started.unreached(call)
+        if name in (None, effect.record.name) and not _called_off(run.ledger, effect)
     ]
+    suspects = strays.not_overtaking(call, suspects)
     give_up = time.monotonic() + _REPLAY_SECONDS
-    while effects and time.monotonic() < give_up:
+    while suspects and time.monotonic() < give_up:  # other branches may be about to come to them
         await asyncio.sleep(0.02)
-        effects = [effect for effect in effects if _stray(call, effect)]
-    return effects
-
-
-def _stray(call: Call, effect: Evidence) -> bool:
-    path = effect.payload["step"]
-    if path == call.path:
-        return False
-    for caller in _callers(call):
-        if path.startswith(f"{caller.path}/"):
-            branch = path[len(caller.path) + 1 :].partition("/")[0]
-            return caller is not call and f"{caller.path}/{branch}" not in caller.paths
-    return effect.id in caller.strays  # found by the process that sent this call
-
-
-def _callers(call: Call) -> Iterator[Call]:
-    yield call
-    if call.parent:
-        yield from _callers(call.parent)
+        still = {effect.id for effect in started.unreached(call)}
+        suspects = [effect for effect in suspects if effect.id in still]
+    return suspects
 
 
 def _called_off(ledger: Ledger, effect: Evidence) -> bool:

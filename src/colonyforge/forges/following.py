@@ -18,6 +18,7 @@ from colonyforge.forges.call import Call
 from colonyforge.forges.context import Context
 from colonyforge.forges.conversation import Conversation, Work, as_text
 from colonyforge.forges.holdings import plain
+from colonyforge.forges.paths import Paths
 from colonyforge.forges.planning import write_plan
 from colonyforge.forges.plans import Plan, Task
 from colonyforge.forges.templates import Template
@@ -36,7 +37,7 @@ async def follow(outer: Trail, blueprint: Blueprint, values: Mapping[str, Any]) 
     try:
         return await meter.in_time(_equip_and_work(trail, blueprint, values, prompt, meter))
     except Exception:
-        outer.call.paths.discard(trail.call.path)  # to follow it again is to retry these steps
+        outer.call.paths.release(trail.call.path)
         raise
     finally:
         outer.merge([trail], origin)
@@ -46,8 +47,8 @@ async def follow(outer: Trail, blueprint: Blueprint, values: Mapping[str, Any]) 
 def _section(call: Call, prompt: str) -> Call:
     """The same call under a path of its own, so that a budget counts only these steps."""
     section = copy(call)
-    section.held, section.parent, section.paths = call.held, call, set()
     section.path = call.locate("blueprint", prompt)
+    section.held, section.parent, section.paths = call.held, call, Paths(section.path)
     return section
 
 

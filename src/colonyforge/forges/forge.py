@@ -81,6 +81,8 @@ class Forge(Generic[R]):
     """False for something outside that has not said that it is free of side effects."""
     schemas: tuple[Contract, Contract] | None = None
     """Input and output, for a function that takes (ctx, params) and has no hints to read."""
+    intents: Mapping[str, Callable[[str], ColonyError]] = field(default_factory=dict)
+    """Those that it is known to call, each with how to report a fault where it is named."""
     file: str = ""
     line: int = 1
 

@@ -35,7 +35,7 @@ def load_folder(folder: Path, root: Path) -> list[Forge[Any]]:
 
 def origin_of(forge: Forge[Any]) -> str:
     """The file to load a forge from again, or SCRIPT if it belongs to a running program."""
-    loaded = forge.schemas or forge.function.__module__.startswith("_forges_")
+    loaded = forge.schemas or (forge.function.__module__ or "").startswith("_forges_")
     return forge.file if loaded else SCRIPT
 
 
@@ -59,6 +59,12 @@ def load_target(target: str) -> Forge[Any]:
     hint = nearest(name, [forge.name for forge in forges]) if forges else "Mark one with @forge."
     problem = f"has no forge '{name}'" if name else f"needs a forge's name, as in {path}:NAME"
     raise ColonyError("not_found", f"{path} {problem}. {hint}")
+
+
+def load_module(path: Path) -> ModuleType:
+    """Run a Python file, which may import its siblings."""
+    with _importing(path.parent) as package:
+        return _import(path, package)
 
 
 def _load_file(path: Path, root: Path, package: str) -> list[Forge[Any]]:

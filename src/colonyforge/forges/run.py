@@ -16,6 +16,7 @@ from colonyforge.ledger.recall import successor_key
 if TYPE_CHECKING:
     from colonyforge.contracts import Contract
     from colonyforge.forges.call import Answer, Call
+    from colonyforge.forges.strays import Started
 
 RUNS = "runs:"
 """The lookup key of every run's first record."""
@@ -131,6 +132,7 @@ class Run:
     task: asyncio.Task[Any] | None = None
     """The task to stop when the run is cancelled."""
     cancelled = False
+    effects: "Started | None" = None
     on_progress: Callable[[Progress], None] | None = None
     _id = ""
     _lock = ""

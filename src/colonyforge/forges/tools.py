@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from colonyforge.errors import ColonyError
-from colonyforge.forges import effects, oversight
+from colonyforge.forges import calling, effects, oversight
 from colonyforge.forges.approval import ApprovalPolicy
 from colonyforge.forges.call import Call
-from colonyforge.forges.context import Context
 from colonyforge.forges.forge import Forge, forge
 from colonyforge.forges.holdings import plain
 from colonyforge.forges.run import Description
@@ -126,7 +125,7 @@ class Toolbox:
                 result = await dispatch(trail, target, arguments, self._policy, label, path)
                 outcome = Outcome(plain(result))
             except ColonyError as error:
-                call.paths.add(path)
+                call.paths.taken.add(path)
                 _check_model_may_hear(call, path, error)
                 outcome = Outcome(error=error.message)
                 data = {"tool": called.name, "arguments": arguments, "error": error.message}
@@ -139,8 +138,8 @@ async def dispatch(
 ) -> Any:
     """Make a call that a model chose, and that has been cleared."""
     with oversight.overseeing(trail.call.run, path, policy):
-        return await Context(trail)._dispatch(
-            target, arguments, None, from_model=True, path=path, label=label
+        return await calling.call_forge(
+            trail, target, arguments, None, from_model=True, path=path, label=label
         )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from colonyforge.errors import Waiting
 from colonyforge.forges.call import Call
 from colonyforge.ledger import Entry, Record
 
@@ -14,14 +15,20 @@ class Trail:
     Only the tips are kept: the finished steps that no other finished step descends from.
     """
 
-    def __init__(self, call: Call, tips: Iterable[str] = ()) -> None:
+    def __init__(self, call: Call, tips: Sequence[str] = ()) -> None:
         self.call = call
         self.tips = dict.fromkeys(tips)
+        self.is_branch = bool(tips)
+        self.pause: Waiting | None = None
+        """It waits for a person. Code that catches that still goes no further."""
         self._join: Entry | None = None
 
     async def parents(self) -> list[str]:
         """The parents of a step that starts now."""
         call = self.call
+        call.check_wanted()
+        if self.pause:
+            raise self.pause.with_traceback(None)
         if not self.tips:
             roots = await call.begin()
             self.tips = self.tips or dict.fromkeys(roots)
@@ -48,6 +55,7 @@ class Trail:
         """Take in the steps of branches that set out from the records `start`."""
         for branch in branches:
             self.tips.update(branch.tips)
+            self.pause = self.pause or branch.pause
             for parent in start:
                 if parent not in branch.tips:
                     self.tips.pop(parent, None)

@@ -72,13 +72,10 @@ def load_yaml_forge(path: Path, root: Path) -> Forge[Any]:
     blueprint = _blueprint(source, file, plan, output, reader)
 
     async def answer(ctx: Context, params: dict[str, Any]) -> Any:
-        for intent, at in reader.intents.items():
-            with faults_at(source, *at):
-                ctx._call.run.describe(intent, ctx._call.setting.colony)
         values = {"evidence": dict(ctx.evidence)} | deepcopy(defaults) | params
         return await ctx.follow(blueprint, **values)
 
-    options = file.model_dump(include=_OPTIONS)
+    options: Any = file.model_dump(include=_OPTIONS) | {"intents": reader.intents}
     # With actions, `output` is what the model chooses among, and a callback gives the result.
     schemas = parameters, _ANYTHING if file.actions else output
     return Forge(

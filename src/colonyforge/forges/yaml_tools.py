@@ -1,8 +1,9 @@
 """The tools and callbacks that a YAML forge names."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,7 +13,6 @@ from pydantic import BaseModel
 from colonyforge.contracts import Contract
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.files import Source
-from colonyforge.files.structured import Location
 from colonyforge.forges import loading
 from colonyforge.forges.forge import Forge
 from colonyforge.forges.mcp_tools import McpServer
@@ -52,8 +52,8 @@ class ToolReader:
         self._source = source
         self._root = root
         self._modules: dict[Path, ModuleType] = {}
-        self.intents: dict[str, Location] = {}
-        """Where each intent is named. Only the router can tell whether it exists."""
+        self.intents: dict[str, Callable[[str], ColonyError]] = {}
+        """As `Forge.intents`."""
 
     def tools(self, entries: list[Any]) -> list[Target | McpServer]:
         tools: list[Target | McpServer] = []
@@ -76,8 +76,9 @@ class ToolReader:
         found: Any = marked.tool
         if loading.names_file(marked.tool):
             found = self._load(marked.tool)
+            self.intents |= found.intents if isinstance(found, Forge) else {}
         else:
-            self.intents[marked.tool] = at
+            self.intents[marked.tool] = partial(self._source.error, at=at)
         if marked.side_effects and isinstance(found, str | Forge):
             if not getattr(found, "side_effects", False):
                 raise _fault("a forge or an intent says itself that it has side effects.")
@@ -92,8 +93,7 @@ class ToolReader:
         if path.suffix.lower() != ".py":
             return self._load_yaml(path)
         if path not in self._modules:
-            with loading._importing(path.parent) as package:
-                self._modules[path] = loading._import(path, package)
+            self._modules[path] = loading.load_module(path)
         members = {key: item for key, item in vars(self._modules[path]).items() if callable(item)}
         if name not in members:
             problem = f"has no function '{name}'" if name else f"needs a name, as in {file}:NAME"

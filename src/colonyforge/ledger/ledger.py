@@ -136,7 +136,7 @@ class Ledger:
             return store
 
     def find(self, evidence_id: str) -> Evidence | None:
-        row = self.store.row(evidence_id)
+        row = self.store.row(evidence_id) if evidence_id.isprintable() else None
         return to_evidence(row) if row else None
 
     def get(self, evidence_id: str) -> Evidence:
@@ -147,7 +147,7 @@ class Ledger:
 
     def state(self, evidence_id: str) -> State | None:
         """Whether a record may be used now, or None if there is no such record."""
-        status = self.store.status(evidence_id)
+        status = self.store.status(evidence_id) if evidence_id.isprintable() else None
         return _state(*status) if status else None
 
     def under(self, source: str, start: int = 0) -> list[Evidence]:

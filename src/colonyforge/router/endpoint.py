@@ -14,7 +14,7 @@ from colonyforge.contracts import Contract
 from colonyforge.errors import ColonyError
 from colonyforge.files.structured import check_nesting
 from colonyforge.forges.call import Call
-from colonyforge.forges.context import Context
+from colonyforge.forges.context import Context, trail_of
 from colonyforge.forges.forge import Forge
 from colonyforge.http import Broken, Pool, Response
 from colonyforge.ledger import encode, format_time
@@ -34,7 +34,7 @@ class Endpoint:
 
     def forge(self, intent: str, pool: Pool) -> Forge[Any]:
         async def forward(ctx: Context, params: Any) -> Any:
-            return await self._forward(ctx._call, pool)
+            return await self._forward(trail_of(ctx).call, pool)
 
         return Forge(
             forward,

@@ -57,6 +57,9 @@ class Project:
         self._by_forge = self._index_forges()
         self._host = Colony(LOOSE, [], models)
         self._stranger = lru_cache(maxsize=256)(self._adopt)
+        for colony in self.colonies.values():
+            for forge in colony.forges:
+                self._check_intents(forge, colony.name)
 
     def every_colony(self) -> list[Colony]:
         """Its own, and those at endpoints."""
@@ -97,10 +100,20 @@ class Project:
 
     def _adopt(self, forge: Forge[Any], within: str) -> Intent:
         """A forge that no colony lists runs in its caller's colony, or else in one of its own."""
+        self._check_intents(forge, within)
         host = self.colonies.get(within)
         if host is None or host.folder is None:
             host = Colony(within, [forge], self.models)
         return Intent([Route.to(forge, host)])
+
+    def _check_intents(self, forge: Forge[Any], colony: str) -> None:
+        for named, fault in forge.intents.items():
+            name, _, version = named.partition("@")
+            try:
+                if name in self.intents or name not in self._built_ins:  # those load on first use
+                    self.intent(name, colony).choose(version or None)
+            except ColonyError as error:
+                raise fault(error.message) from None
 
     def _load_intents(self, own: Sequence[Colony]) -> dict[str, Intent]:
         if self.folder is None or not (path := self.folder / "router.yaml").exists():

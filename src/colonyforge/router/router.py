@@ -8,15 +8,14 @@ from typing import Any
 
 from colonyforge.colonies.control import Control, frozen_error
 from colonyforge.errors import ColonyError
-from colonyforge.files.structured import check_nesting
 from colonyforge.forges import effects
 from colonyforge.forges.call import Answer, Call, withdrawn
-from colonyforge.forges.context import MAX_DEPTH
 from colonyforge.forges.forge import Forge
-from colonyforge.forges.loading import origin_of
+from colonyforge.forges.perform import commit_answer
 from colonyforge.forges.run import Description, Progress, Run, Usage, Workers, failure_key
 from colonyforge.ledger import Entry, Evidence, Ledger, Taken, now
-from colonyforge.router import access, handover, keys, shipping
+from colonyforge.router import access, keys, shipping
+from colonyforge.router.admission import admit, bind, take_evidence
 from colonyforge.router.envelope import Outcome, Request
 from colonyforge.router.placement import Placement
 from colonyforge.router.project import Project
@@ -61,15 +60,12 @@ class Router:
                     raise
                 raise withdrawn("cancelled", "The run") from None
         except ColonyError as error:
-            error.details.pop("acted", None)
-            if error.code not in ("waiting", "ledger_unavailable") and (
-                call.started or (run.resumed and error.code != "rate_limited")
-            ):
-                await _record_failure(call, error)
+            run.task = None  # there is nothing left to cancel
+            await _record_failure(call.successor or call, error)
             raise
         finally:
             run.release()
-        return Outcome.of(answer.result, answer.record, run.usage, call.forge)
+        return Outcome.of(answer.result, answer.record, run.usage, (call.successor or call).forge)
 
     async def enqueue(self, request: Request) -> Evidence:
         """Check a request and record its input, for any process to carry out by resuming it."""
@@ -138,10 +134,12 @@ class Router:
                 raise ColonyError("colony_unavailable", message)
             if route.colony.trusted_until < time.monotonic():
                 await self.control.sync(route.colony)
-            answer = await self._serve(call, route, _bind(call, route), here=True)
+            answer = await self._serve(call, route, bind(call, route), here=True)
         except ColonyError as error:
-            usage, started = (call.run.usage, call.started) if call else (Usage(), False)
-            return Delivery(usage, started, error=error.envelope())
+            if call is None:
+                return Delivery(Usage(), False, error=error.envelope())
+            tips = tuple(call.tips)
+            return Delivery(call.run.usage, call.started, error=error.envelope(), tips=tips)
         return Delivery(call.run.usage, True, answer.result, answer.record)
 
     def routes_for(self, request: Request) -> list[Route]:
@@ -153,48 +151,14 @@ class Router:
         return self.placement.offered(routes) if self.placement.only else routes
 
     def _admit(self, request: Request, route: Route) -> Call:
-        ledger = self.ledger
-        run = Run(ledger, request.caller.name, self.dispatch)
-        run.describe = self.describe
-        run.workers = self.workers
-        call = Call(run, request.input)
-        call.local = request.caller.name == access.LOCAL.name and request.within is None
-        if not isinstance(request.input, dict):
-            message = "The input must be an object that holds the parameters by name."
-            raise ColonyError("invalid_input", message)
-        check_nesting(request.input, bytes(call.input))
-        if request.evidence:
-            call.evidence = access.gather(
-                ledger, access.LOCAL if request.admitted else request.caller, request.evidence
-            )
-            call.parents = tuple({item.id: None for item in call.evidence.values()})
-        if request.key is not None or (request.remote and route.forge.side_effects):
-            run.claim = keys.claim(ledger, request, route)
-        run.subject = (
-            ledger.key("subject", request.subject) if request.subject else request.subject_key
-        )
-        run.mode, run.approver, run.on_progress = (
-            request.mode,
-            request.approver,
-            request.on_progress,
-        )
-        if request.timeout is not None:
-            call.deadline = time.monotonic() + request.timeout
-        if request.hops:
-            if request.hops > MAX_DEPTH:
-                message = (
-                    f"The request has passed {MAX_DEPTH} routers. Check for endpoints in a loop."
-                )
-                raise ColonyError("forge_failed", message)
-            run.hops, run.upstream = request.hops, request.upstream
-        if not isinstance(request.target, str):
-            run.origin = origin_of(request.target)
-        return call
+        run = Run(self.ledger, request.caller.name, self.dispatch)
+        run.describe, run.workers = self.describe, self.workers
+        return admit(request, route, run)
 
     async def _route(self, call: Call, replicas: list[Route]) -> Answer:
         """Try each replica, then the fallback, for as long as the trouble is an outage."""
         deadline, policy = call.deadline, call.policy
-        waiting = replicas
+        first, waiting = call, replicas
         while True:
             route = waiting[0]
             try:
@@ -213,8 +177,12 @@ class Router:
                 out_of_time = deadline is not None and deadline <= time.monotonic()
                 if not waiting or out_of_time or effects.started_in(ledger, run_id, call.path):
                     raise
+                try:
+                    first.successor = call = await call.hand_on()
+                except Taken:  # the colony has answered after all, under the request's key
+                    late = ledger.under(call.run.claim)[0]
+                    return Answer(late.data, late.record)
                 call.deadline, call.policy = deadline, policy
-                call.rewind()
 
     async def _attempt(self, call: Call, route: Route) -> Answer:
         return await self._serve(call, route, await self._check(call, route))
@@ -224,34 +192,12 @@ class Router:
         call.valid_until = now() + route.forge.life
         if route.colony.trusted_until < time.monotonic():
             await self.control.sync(route.colony)
-        params = _bind(call, route)
+        params = bind(call, route)
         if route.colony.frozen and not call.run.mode.rehearsal:
             raise frozen_error(route.colony.name)
         if call.depth or call.evidence or route.evidence:
-            await self._check_evidence(call, route)
+            await take_evidence(call, route, self.project)
         return params
-
-    async def _check_evidence(self, call: Call, route: Route) -> None:
-        """Give the call its evidence, and let the evidence's expiry and policy flow down to it."""
-        if call.parent:
-            call.valid_until = min(call.valid_until, call.parent.valid_until)
-            offered = call.offered
-            call.evidence = {name: offered[name] for name in route.evidence if name in offered}
-        elif any(item.record.kind == "pack" for item in call.evidence.values()):
-            await handover.unpack(call, route.colony.name)
-        # Anyone can record anything under any name, but only a colony can give an answer.
-        genuine = {
-            name: item
-            for name, item in call.evidence.items()
-            if item.record.kind == "answer" or name not in self.project.intents
-        }
-        shapes = self.project.shapes
-        access.check_evidence(genuine, route.evidence, shapes, allow_expired=call.run.resumed)
-        if call.handed_over:
-            await handover.escalate(call, route.colony.name)
-        call.policy = access.narrowed(call.policy, call.evidence)
-        for item in call.evidence.values():
-            call.valid_until = min(call.valid_until, item.record.valid_until or call.valid_until)
 
     async def _serve(self, call: Call, route: Route, params: Any, *, here: bool = False) -> Answer:
         """Have the route's colony answer in time, wherever it runs."""
@@ -265,6 +211,9 @@ class Router:
             async with asyncio.timeout(allowed):
                 return await self.placement.serve(call, route, params, here)
         except TimeoutError:
+            call.over = True
+            if call.sealed:  # it is on its way to the disk, and there must not be a second
+                return await commit_answer(call)
             message = (
                 f"Colony '{route.colony.name}' did not answer '{route.intent}' within "
                 f"{max(allowed, 0) * 1000:.0f} ms. Try again, or allow it more time."
@@ -272,19 +221,15 @@ class Router:
             raise ColonyError("timeout", message, colony=route.colony.name) from None
 
 
-def _bind(call: Call, route: Route) -> Any:
-    """Check the input, and make the call the route's. Returns the forge's parameters."""
-    call.forge, call.intent, call.version = route.forge, route.intent, route.version.text
-    call.setting, call.promises = route.colony.setting, route.promises
-    if own := call.setting.policy:
-        call.policy = access.overlap(call.policy, own) if call.depth or call.policy else own
-    return route.parameters(call.params, call.local)
-
-
 async def _record_failure(call: Call, error: ColonyError) -> None:
     """A failed run is evidence too, and can be resumed. The first error matters most."""
+    error.details.pop("acted", None)
+    # A resumed run that is refused has failed again, unless no colony got as far as to look at it.
+    refused = call.run.resumed and hasattr(call, "setting") and error.code != "rate_limited"
+    if error.code in ("waiting", "ledger_unavailable") or not (call.started or refused):
+        return
     with suppress(ColonyError, Taken):
-        parents = await call.begin()
+        parents = list(dict.fromkeys([*await call.begin(), *call.tips]))
         error.details["run_id"] = call.run.id
         payload = {"data": ColonyError.envelope(error)["error"], "usage": call.run.usage}
         lookups = [failure_key(call.run.id)]

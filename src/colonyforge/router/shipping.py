@@ -40,6 +40,7 @@ class Shipment(msgspec.Struct, array_like=True, gc=False):
     local: bool
     spread: bool
     strays: list[str]
+    in_branch: bool
 
 
 class Delivery(msgspec.Struct, array_like=True, gc=False):
@@ -50,19 +51,20 @@ class Delivery(msgspec.Struct, array_like=True, gc=False):
     result: Any = None
     record: Record | None = None
     error: dict[str, Any] | None = None
+    tips: tuple[str, ...] = ()
 
 
 async def pack(call: Call, route: Route) -> Shipment:
     run = call.run
     if not call.depth:
         await run.hold()
-    strays = await effects.strays(call) if call.depth else []
+    strays = await effects.find_strays(call) if call.depth else []
     return Shipment(
         route.key,
         call.input,
         run.caller,
         run.id,
-        run.has_steps_below(call.path),
+        bool(call.first_id) or run.has_steps_below(call.path),
         run.began,
         run.claim,
         run.subject,
@@ -80,6 +82,7 @@ async def pack(call: Call, route: Route) -> Shipment:
         call.local,
         run.spread,
         [effect.id for effect in strays],
+        any(caller.in_branch for caller in call.callers()),
     )
 
 
@@ -93,6 +96,7 @@ def unpack(shipment: Shipment, ledger: Ledger, dispatch: Dispatch) -> Call:
     call.path, call.depth, call.inside = shipment.path, shipment.depth, shipment.inside
     call.policy, call.valid_until = shipment.policy, shipment.valid_until
     call.returns_to, call.local, call.strays = shipment.returns_to, shipment.local, shipment.strays
+    call.in_branch = shipment.in_branch
     if shipment.evidence:
         call.evidence = {name: ledger.get(found) for name, found in shipment.evidence.items()}
     if shipment.seconds_left is not None:
@@ -103,7 +107,7 @@ def unpack(shipment: Shipment, ledger: Ledger, dispatch: Dispatch) -> Call:
 def accept(call: Call, delivery: Delivery) -> Answer:
     """Take what came back as if it had happened here."""
     call.run.usage.add(delivery.usage)
-    call.started = delivery.started
+    call.started, call.tips = delivery.started, delivery.tips
     if delivery.record is None:
         raise ColonyError.from_envelope(delivery.error or {}) or AssertionError(delivery)
     return Answer(delivery.result, delivery.record)

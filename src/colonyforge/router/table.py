@@ -155,7 +155,8 @@ class _IntentReader:
             for url in urls:
                 endpoint = Endpoint(url, entry.token_env, entry.remote_intent, acts)
                 forge = endpoint.forge(self.entry.intent, self.models.pool)
-                places.append((Colony(entry.name, [forge], self.models), forge, None))
+                colony = Colony(entry.name, [forge], self.models, own.written if own else None)
+                places.append((colony, forge, None))
         elif own:
             forge = self.forge(own, entry.forge, version, (*at, "forge" if entry.forge else "name"))
             version = version or Version.parse(forge.version)

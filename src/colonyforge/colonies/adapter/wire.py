@@ -5,7 +5,7 @@ import time
 from typing import Any, NamedTuple, Protocol
 
 from colonyforge.errors import ColonyError
-from colonyforge.forges.context import Context
+from colonyforge.forges.context import Context, trail_of
 from colonyforge.ledger import Entry
 
 _FIRST_PAUSE = 0.2
@@ -31,7 +31,8 @@ class Wire(Protocol):
 async def converse(
     ctx: Context, wire: Wire, values: dict[str, Any], *, timeout: float, retries: int
 ) -> Any:
-    trail, call = ctx._trail, ctx._call
+    trail = trail_of(ctx)
+    call = trail.call
     try:
         request = wire.request(values)
     except ColonyError as error:
