@@ -4,12 +4,12 @@ import argparse
 import asyncio
 import inspect
 import os
-import statistics
 import subprocess
 import tempfile
 from pathlib import Path
 from pkgutil import resolve_name
 
+from benchmarks import report
 from benchmarks.goals import GOALS
 from benchmarks.harness import python
 
@@ -31,23 +31,28 @@ def measure(side: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("goals", nargs="*", default=list(GOALS), help=", ".join(GOALS))
+    parser.add_argument(
+        "goals", nargs="*", default=[*GOALS, "S8"], help=f"{', '.join(GOALS)}, S8 (with S9)"
+    )
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--write", action="store_true", help="put the results in the docs")
     parser.add_argument("--side", help="run one module:function here, as for a profiler")
     options = parser.parse_args()
     if options.side:
         result = resolve_name(f"benchmarks.{options.side}")()
         print(asyncio.run(result) if inspect.iscoroutine(result) else result)
         return
-    print("| | Work | Ours, a second | Peer | Peer, a second | Ratio | Goal |")
-    print("|---|---|--:|---|--:|--:|--:|")
+    results = []
     for name in options.goals:
-        goal = GOALS[name]
-        rounds = [(measure(goal.ours), measure(goal.peer)) for _ in range(options.rounds)]
-        ours, peer = map(statistics.median, zip(*rounds, strict=True))
-        verdict = f"{goal.ratio:g}x" + ("" if ours / peer >= goal.ratio else ", missed")
-        cells = [name, goal.work, f"{ours:,.0f}", goal.peer_name, f"{peer:,.0f}"]
-        print("|", " | ".join([*cells, f"{ours / peer:.2f}x", verdict]), "|", flush=True)
+        if goal := GOALS.get(name):
+            rounds = [(measure(goal.ours), measure(goal.peer)) for _ in range(options.rounds)]
+            results.append(report.Result(name, goal, rounds))
+            print(results[-1].row(), flush=True)
+    summaries = ""
+    if "S8" in options.goals:
+        print(summaries := subprocess.check_output(python("benchmarks.summaries"), text=True))
+    if options.write:
+        report.write(results, summaries)
 
 
 main()

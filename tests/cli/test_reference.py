@@ -20,7 +20,14 @@ def rows(command, context):
             return
     arguments = [piece for piece in command.collect_usage_pieces(context) if piece != "[OPTIONS]"]
     usage = " ".join([context.command_path.split(" [")[0], *arguments])
-    records = filter(None, (param.get_help_record(context) for param in command.params))
+    records = filter(
+        None,
+        (
+            param.get_help_record(context)
+            for param in command.params
+            if isinstance(param, click.Option)
+        ),
+    )
     flags = ", ".join(f"`{flag}`" for flag, _ in records)
     summary = " ".join(command.help.split("\n\n")[0].split())
     yield (

@@ -97,6 +97,15 @@ def test_a_schema_file_may_refer_to_its_neighbours(write, tmp_path, recursive):
     assert bool(Contract(contract.schema).problems({"id": {"child": 1}})) == recursive
 
 
+@pytest.mark.parametrize("again", ["#", "list.json#/items", "node.json"])
+def test_schema_files_may_refer_to_themselves_and_to_each_other(write, tmp_path, again):
+    kids = {"type": "array", "items": {"$ref": again}}
+    write("node.json", json.dumps({"type": "object", "properties": {"kids": kids}}))
+    contract = load_contract(write("list.json", '{"items": {"$ref": "node.json"}}'), tmp_path)
+    assert contract.problems([{"kids": [{"kids": [{"kids": []}]}]}]) == []
+    assert contract.problems([{"kids": [{"kids": [{"kids": 1}]}]}])
+
+
 def test_a_reference_is_never_fetched(write, tmp_path, scripted):
     server = scripted([])
     path = write("a.json", json.dumps({"$ref": f"{server.url}/schema.json"}))

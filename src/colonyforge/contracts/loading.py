@@ -64,4 +64,4 @@ def _self_contained(schema: Any, path: Path, root: Path) -> Any:
         reason = getattr(error, "message", error)
         raise ColonyError("invalid_project", f"a $ref cannot be followed: {reason}") from None
     # Models and forms cope best with plain schemas, but recursion cannot be written out.
-    return bundled if _BASE in str(inlined) else inlined
+    return {"$id": base} | bundled if "'$ref'" in str(inlined) else inlined
