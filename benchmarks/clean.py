@@ -1,32 +1,40 @@
-"""Rows a second through `clean` once its rules are known, and through polars alone."""
+"""Rows a second through `clean` once its rules are known, and through polars alone.
+
+The rules are learned from one month's orders, and timed on another's.
+`python -m benchmarks.clean [ROWS]` compares CPU seconds, which a busy machine disturbs less.
+"""
 
 import os
 import random
+import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 ROWS = 1_000_000
+_LEARNED_FROM = 50_000
 
 
-def _orders() -> Path:
-    """A million orders of 500 customers. About one row in twenty has a wrong cell."""
-    chance = random.Random(0)
+def _orders(month: int, rows: int) -> Path:
+    """Orders of 500 customers. About one row in twenty has a wrong cell, and a few are broken."""
+    shop, chance = random.Random(0), random.Random(month)
 
     def word() -> str:
-        return "".join(chance.choices("abcdefghilmnoprstu", k=9)).title()
+        return "".join(shop.choices("abcdefghilmnoprstu", k=9)).title()
 
-    towns = [f"{word()},{chance.randrange(10**5):05}" for _ in range(80)]
-    customers = [f"C{n},{word()} {word()},{chance.choice(towns)}" for n in range(500)]
+    towns = [(word(), f"{shop.randrange(10**5):05}") for _ in range(80)]
+    customers = [(f"C{n}", f"{word()} {word()}", *shop.choice(towns)) for n in range(500)]
     products = [f'"{word()}, {word()}"' if n % 10 == 0 else word() for n in range(200)]
-    path = Path(os.environ["COLONY_HOME"], "orders.csv")
+    path = Path(os.environ["COLONY_HOME"], f"orders-{month}.csv")
     with path.open("w") as file:
         file.write("order,customer,name,town,postcode,product,day,weight_kg,price\n")
-        for order in range(ROWS):
-            customer, price = chance.choice(customers), chance.randrange(100, 50_000) / 100
-            day = f"2024-{chance.randint(1, 12):02}-{chance.randint(1, 28):02}"
+        for order in range(month * ROWS, month * ROWS + rows):
+            customer, name, town, postcode = chance.choice(customers)
+            price = str(chance.randrange(100, 50_000) / 100)
+            day = f"2024-{month:02}-{chance.randint(1, 28):02}"
             weight = str(chance.randint(1, 40))
-            match chance.randrange(80):
+            match chance.randrange(140):
                 case 0:
                     weight += " kg"
                 case 1:
@@ -34,33 +42,69 @@ def _orders() -> Path:
                 case 2:
                     day = day.replace("-", "/")
                 case 3:
-                    customer = customer[:-9] + customer[-8:]  # a letter of the town is lost
-            file.write(f"{order},{customer},{chance.choice(products)},{day},{weight},{price}\n")
+                    lost = chance.randrange(1, 8)
+                    town = town[:lost] + town[lost + 1 :]
+                case 4:
+                    town = town.upper()
+                case 5:
+                    name += " "
+                case 6:
+                    price = f"${price}"
+                case 7 if chance.random() < 0.02:
+                    price += ",stray"
+            cells = (customer, name, town, postcode, chance.choice(products), day, weight, price)
+            file.write(f"{order},{','.join(cells)}\n")
     return path
 
 
-def _rate(work: Callable[[], object]) -> float:
-    work()  # for us, this run learns the rules
-    began = time.perf_counter()
-    work()
-    return ROWS / (time.perf_counter() - began)
-
-
-def ours() -> float:
+def _ours(rows: int) -> Callable[[], object]:
     import colonyforge
 
-    path = _orders()
+    earlier, path = _orders(1, _LEARNED_FROM), _orders(2, rows)
+    colonyforge.run("clean", file=str(earlier), out=f"{earlier}.out.csv")
 
     def work() -> None:
         result = colonyforge.run("clean", file=str(path), out=f"{path}.out.csv").result
-        assert result["kept"] + result["repaired"] == ROWS
-        assert result["repaired"] > ROWS / 25
+        assert result["read"] == rows
+        assert result["repaired"] > 0.95 * rows / 20
 
-    return _rate(work)
+    return work
+
+
+def _polars(rows: int) -> Callable[[], object]:
+    import polars as pl
+
+    path = _orders(2, rows)
+
+    def work() -> None:
+        # As text: inferred types would drop the zeros of a postcode, and fail at `6 kg`.
+        table = pl.read_csv(path, infer_schema=False, truncate_ragged_lines=True)
+        table.write_csv(f"{path}.out.csv")
+
+    work()  # our side has been through polars once too
+    return work
+
+
+def _seconds(work: Callable[[], object], clock: Callable[[], float]) -> float:
+    began = clock()
+    work()
+    return clock() - began
+
+
+def ours() -> float:
+    return ROWS / _seconds(_ours(ROWS), time.perf_counter)
 
 
 def polars() -> float:
-    import polars as pl
+    return ROWS / _seconds(_polars(ROWS), time.perf_counter)
 
-    path = _orders()
-    return _rate(lambda: pl.read_csv(path).write_csv(f"{path}.out.csv"))
+
+def main(rows: int = ROWS) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["COLONY_HOME"] = folder
+        own, theirs = (_seconds(side(rows), time.process_time) for side in (_ours, _polars))
+    print(f"CPU seconds: clean {own:.2f}, polars {theirs:.2f}. Speed ratio: {theirs / own:.2f}")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

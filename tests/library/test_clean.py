@@ -242,6 +242,109 @@ async def test_remembered_rules_repeat_the_result_and_spare_another_table(clean)
     assert (await clean(other))["table_rows"] == other
 
 
+async def learn_addresses(clean):
+    dirty = addresses()
+    dirty[2][2] = "Bostn"
+    await clean(dirty)
+
+
+async def test_rules_from_an_earlier_run_repair_rows_too_few_to_prove_them(clean):
+    new = [addresses()[0], *([f"7{n}", *TOWNS[n]] for n in range(4))]
+    dirty = [list(row) for row in new]
+    dirty[2][2], dirty[3][2] = "Bostn", "Portlnd"  # one met before, and one not
+    assert (await clean(dirty))["table_rows"] == dirty
+    await learn_addresses(clean)
+    result = await clean(dirty)
+    assert result["table_rows"] == new
+    assert all("earlier rows" in rule["evidence"] for rule in result["rules"])
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("02108", "Bostn", "ZZ"), ("11111", "Leeds", "YK"), ("22222", "York", "YK")],
+        [*TOWNS[2:], *[("02108", "Bostn", "MA")] * 2],
+        [*TOWNS, ("99999", "Bostn", "MA")],
+        [*TOWNS, ("02108", "Cambridge", "MA")],
+    ],
+    ids=["other things", "its own spelling", "another key", "no misspelling"],
+)
+async def test_remembered_rules_give_way_to_the_table_at_hand(clean, rows):
+    await learn_addresses(clean)
+    table = [addresses()[0], *([str(n), *row] for n, row in enumerate(rows))]
+    assert (await clean(table))["table_rows"] == table
+
+
+async def test_another_table_with_the_same_header_does_not_displace_the_rules(clean):
+    await learn_addresses(clean)
+    await clean([addresses()[0], *([str(n), *[f"x{n % 5}"] * 3] for n in range(30))])
+    assert (await clean([*addresses(4), ["9", "02108", "Bostn", "MA"]]))["repaired"] == 1
+
+
+@pytest.mark.parametrize(("other", "read"), [("", "2024-04-03"), ("04/25/2024", None)])
+async def test_the_order_of_day_and_month_is_remembered_until_a_date_denies_it(clean, other, read):
+    def table(days):
+        return [["town", "day"], *([TOWNS[n % 6][1], day] for n, day in enumerate(days))]
+
+    schema = {"properties": {"day": {"format": "date"}}}
+    await clean(table(f"{n}/03/2024" for n in range(1, 29)), schema=schema)
+    result = await clean(table(["03/04/2024", other, *["2024-05-01"] * 3]), schema=schema)
+    assert dict(result["table_rows"]).get("Agawam") == read
+
+
+async def test_a_long_table_is_repaired_alike_with_and_without_remembered_rules(clean, monkeypatch):
+    dirty = addresses(30_000)
+    dirty[2][2], dirty[15_003][2], dirty[29_998][2] = "Bostn", "Portlnd", "EUGENE"
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 2**18)
+    for _ in range(2):
+        assert (await clean(dirty))["table_rows"] == addresses(30_000)
+    dirty[4][3] = ""  # no value is new, yet the row needs weighing
+    assert (await clean(dirty))["table_rows"] == addresses(30_000)
+
+
+@pytest.mark.parametrize(
+    ("field", "dirty", "right"),
+    [
+        ({"type": "number"}, [".5", "+15", "$3", "1200"], ["0.5", "15", "3", "1200"]),
+        ({"enum": ["on_hold", "A"]}, ["On Hold", "-", "a"], ["on_hold", "", "A"]),
+        ({"format": "email"}, ["a@b.co", "N/A", "null"], ["a@b.co", "", ""]),
+        ({"pattern": "^[A-Z][a-z]+$"}, ["Nan", "n/a"], ["Nan", ""]),
+        ({"type": "string"}, ["NULL", "Null", "NA"], ["", "Null", "NA"]),
+        (
+            {"format": "date"},
+            ["6 Sept 2024", "20240906", "Friday, 6 September 2024", "2024-09-06T00:00:00"],
+            ["2024-09-06"] * 4,
+        ),
+    ],
+)
+async def test_a_schema_settles_how_a_cell_is_written(clean, field, dirty, right):
+    result = await clean(one_column("value", dirty), schema={"properties": {"value": field}})
+    assert result["table_rows"] == one_column("value", right)
+
+
+async def test_copies_are_mentioned_and_set_aside_only_if_the_schema_asks(clean, monkeypatch):
+    table = [*addresses(), addresses()[1]]
+    result = await clean(table)
+    assert (result["kept"], "line 62" in result["notes"][0]) == (61, True)
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 500)
+    result = await clean(table, schema={"type": "array", "uniqueItems": True})
+    assert result["table_rows"] == addresses()
+    assert result["rejected_rows"][1][:2] == ["62", "a copy of an earlier row"]
+
+
+async def test_comments_are_set_aside_but_not_cells_that_start_with_a_hash(clean):
+    result = await clean("item,size,n\n#1,s,2\n# page 2, of 3\n# of legs,m,4\n// end,,\n")
+    assert [row[0] for row in result["table_rows"]] == ["item", "#1", "# of legs"]
+    assert [row[1] for row in result["rejected_rows"][1:]] == ["a comment"] * 2
+
+
+async def test_a_json_value_that_only_changes_type_is_listed(clean):
+    schema = {"properties": {"n": {"type": "integer"}}}
+    result = await clean('{"n": "2"}\n{"n": 3}\n', schema=schema, out="out.jsonl")
+    assert (result["kept"], result["repaired"]) == (1, 1)
+    assert rows_of(Path("out.changes.csv").read_text())[1] == ["1", "n", '"2"', "2", "type"]
+
+
 async def test_formulas_are_inert_in_every_output_and_numbers_stay_numbers(clean):
     table = one_column("note", ["=1+1", "-5", "@SUM(A1)", "007"])
     result = await clean(table)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from colonyforge.errors import ColonyError
-from colonyforge.files.text import reading
+from colonyforge.files.text import detect_encoding, reading
 
 BLOCK_BYTES = 4 * 2**20
 MAX_LINE = 2**20  # characters
@@ -105,8 +105,6 @@ class Decoder:
             raise ColonyError("invalid_input", message) from None
 
     def _encoding(self, data: bytes) -> str:
-        import chardet
-
         sample = data[:_SAMPLE_BYTES]
         # Wide encodings and binary files show at the start; others only in their foreign lines.
         narrow = self._line_end or len(_CONTROL.findall(sample)) * 100 < len(sample)
@@ -117,7 +115,7 @@ class Decoder:
             beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
             if text.count("\ufffd") * 2 <= beyond_ascii:
                 return "utf-8-sig"
-        encoding = chardet.detect(sample, prefer_superset=True)["encoding"]
+        encoding = detect_encoding(sample)
         if encoding is None and not (narrow and self._lenient):
             message = f"{self._name} is not a text file. Save it as plain text."
             raise ColonyError("invalid_input", message)

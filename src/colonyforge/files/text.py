@@ -46,11 +46,16 @@ def reading(name: Path | str) -> Iterator[None]:
         raise ColonyError("invalid_input", message) from None
 
 
-def decode(data: bytes, name: str) -> str:
-    """Decode the bytes of the file called `name`, refusing what is empty or is not text."""
+def detect_encoding(data: bytes) -> str | None:
+    """The encoding that `data` is in, or None if it is not text."""
     import chardet
 
-    encoding = chardet.detect(data, max_bytes=len(data) or 1, prefer_superset=True)["encoding"]
+    return chardet.detect(data, max_bytes=len(data) or 1, prefer_superset=True)["encoding"]
+
+
+def decode(data: bytes, name: str) -> str:
+    """Decode the bytes of the file called `name`, refusing what is empty or is not text."""
+    encoding = detect_encoding(data)
     not_text = ColonyError("invalid_input", f"{name} is not a text file. Save it as plain text.")
     if encoding is None:
         raise not_text

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import date, datetime
 from functools import lru_cache
@@ -33,11 +33,16 @@ _SHAPES = {
     for form in _FORMATS
 }
 _WITNESSES = 3
+# A weekday, or a time of midnight, says nothing that the date does not.
+_TRIMMINGS = re.compile(
+    r"(?i)^(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?,? |[T ]00:00(:00(\.0+)?)?Z?$"
+)
 
 
 @lru_cache(maxsize=2**14)
 def _readings(text: str) -> dict[str, date]:
     text = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text)
+    text = re.sub(r"(?i)\bsept\b", "Sep", text)
     found = {}
     for form, shape in _SHAPES.items():
         if shape.fullmatch(text):
@@ -68,7 +73,17 @@ def learn(counts: Mapping[str, int], declared: bool) -> dict[str, Any] | None:
         if not proved[_swapped(form)] and (witnesses >= _WITNESSES or form == usual)
     ]
     clear = usual in settled or _swapped(usual) not in _FORMATS
-    return {"format": ISO if declared else usual if clear else "", "settled": sorted(settled)}
+    wanted = ISO if declared else usual if clear else ""
+    return {"format": wanted, "settled": sorted(settled), "declared": declared}
+
+
+def informed(
+    own: Mapping[str, Any], earlier: Mapping[str, Any], texts: Iterable[str]
+) -> dict[str, Any]:
+    """`own`, with the orders of day and month that earlier rows showed and no date here denies."""
+    shown = {next(iter(found)) for found in map(_readings, texts) if len(found) == 1}
+    settled = {form for form in earlier["settled"] if _swapped(form) not in shown}
+    return {**own, "settled": sorted(settled.union(own["settled"]))}
 
 
 def _swapped(form: str) -> str:
@@ -77,6 +92,8 @@ def _swapped(form: str) -> str:
 
 def tidy(text: str, settings: Mapping[str, Any]) -> str | None:
     """The cell as its column writes dates, or None if it cannot be read for certain."""
+    if settings["declared"]:
+        text = re.sub(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", r"\1-\2-\3", _TRIMMINGS.sub("", text))
     readings, wanted = _readings(text), settings["format"]
     if readings and (not wanted or (wanted in readings and wanted != ISO)):
         return text

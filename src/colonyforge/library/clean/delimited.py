@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -17,9 +18,12 @@ from colonyforge.files.tables import column_name
 
 BLANK = "blank row"
 _TOTAL = "(?:grand |sub-?)?totals?:?|合计|总计|小计"
+_COMMENT = r"(?:#+|//)\s.*"
 _QUOTE, _NEWLINE = b'"\n'
 
 Numbers = NDArray[Any]
+Look = tuple[bool, bool, bool]
+"""Whether a cell has digits, letters and an @."""
 
 
 class Aside(NamedTuple):
@@ -65,11 +69,11 @@ def windows(blocks: Iterable[str], names: list[str], delimiter: str, line: int) 
     for block in chain(filter(None, blocks), [""]):
         text, rest = rest + block, ""
         data, broken = text.encode(), dict[int, str]()
-        if not _is_regular(data, delimiter):
+        if not _is_regular(data, quotes := _find(data, _QUOTE), delimiter):
             text, rest, broken = _requote(text, delimiter, len(names), final=not block)
-            data = text.encode()
+            quotes = _find(data := text.encode(), _QUOTE)
         if data:
-            window, length = _parse(data, names, delimiter, line)
+            window, length = _parse(data, quotes, names, delimiter, line)
             window.rejected = [
                 Aside(one.line, "a quote is never closed", broken[one.line - line])
                 if one.line - line in broken
@@ -86,9 +90,9 @@ def _find(data: bytes, byte: int) -> Numbers:
     return np.flatnonzero(np.frombuffer(data, np.uint8) == byte)
 
 
-def _is_regular(data: bytes, delimiter: str) -> bool:
+def _is_regular(data: bytes, quotes: Numbers, delimiter: str) -> bool:
     """Whether quotes only ever enclose whole cells, so that counting them finds the rows."""
-    quotes, raw = _find(data, _QUOTE), np.frombuffer(data, np.uint8)
+    raw = np.frombuffer(data, np.uint8)
     if len(quotes) % 2 or b"\r" in data:
         return False
     neighbours = np.concatenate([raw[quotes[::2] - 1], raw[quotes[1::2] + 1]])
@@ -124,29 +128,58 @@ def _requote(text: str, delimiter: str, width: int, final: bool) -> tuple[str, s
     return joined(rows, delimiter), "".join(lines[at:]), broken
 
 
-def _parse(data: bytes, names: list[str], delimiter: str, line: int) -> tuple[Window, int]:
-    quotes, breaks, marks = (_find(data, byte) for byte in (_QUOTE, _NEWLINE, ord(delimiter)))
-    last_lines = np.flatnonzero(np.searchsorted(quotes, breaks) % 2 == 0)
-    ends = breaks[last_lines]
+def _counter(data: bytes, byte: int) -> Callable[[Numbers], Numbers]:
+    """How often `byte` occurs before each position. Counting bits beats listing every comma."""
+    bits = np.packbits(np.frombuffer(data, np.uint8) == byte, bitorder="little")
+    words = np.concatenate([bits, np.zeros(8 - len(bits) % 8, np.uint8)]).view("<u8")
+    totals = np.cumsum(np.bitwise_count(words), dtype=np.int64)
+
+    def before(positions: Numbers) -> Numbers:
+        word = positions >> 6
+        counts: Numbers = totals[word] - np.bitwise_count(
+            words[word] >> (positions & 63).astype(np.uint64)
+        )
+        return counts
+
+    return before
+
+
+def _records(data: bytes, quotes: Numbers, delimiter: str) -> tuple[Numbers, Numbers, Numbers]:
+    """For each row of regular text: where it ends, its last line, and how many cells it has."""
+    breaks, delimiters = _find(data, _NEWLINE), _counter(data, ord(delimiter))
+    ends, last_lines = breaks, np.arange(len(breaks))
+    rows = np.searchsorted(breaks, quotes)
+    if (rows[::2] != rows[1::2]).any():  # a quoted cell has a line break
+        last_lines = np.flatnonzero(np.searchsorted(quotes, breaks) % 2 == 0)
+        ends = breaks[last_lines]
+        rows = np.searchsorted(ends, quotes)
+    quoted = np.bincount(rows[::2], np.diff(delimiters(quotes))[::2], len(ends)).astype(int)
+    return ends, last_lines, 1 + np.diff(delimiters(ends), prepend=0) - quoted
+
+
+def _parse(
+    data: bytes, quotes: Numbers, names: list[str], delimiter: str, line: int
+) -> tuple[Window, int]:
+    ends, last_lines, widths = _records(data, quotes, delimiter)
     starts = np.concatenate([[0], ends[:-1] + 1])
     lines = line + np.concatenate([[0], last_lines[:-1] + 1])
-    quoted = np.diff(np.searchsorted(marks, quotes))[::2]
-    widths = 1 + np.diff(np.searchsorted(marks, ends), prepend=0)
-    widths -= np.bincount(np.searchsorted(ends, quotes[::2]), quoted, len(ends)).astype(int)
     fitting = (widths == len(names)) & (starts < ends)
 
     def row(index: Any) -> str:
         return data[starts[index] : ends[index]].decode()
 
-    window = Window(pl.DataFrame(), lines, data)
-    pieces, copied = [], 0
-    if len(odd := np.flatnonzero(~fitting)):
+    @cache
+    def looks() -> list[set[Look]]:
         usual = [split(row(index), delimiter) for index in np.flatnonzero(fitting)[:200]]
-        looks = [set(map(_look, column)) for column in zip(*usual, strict=True)]
-    for index in odd:
+        return [set(map(_look, set(column))) for column in zip(*usual, strict=True)]
+
+    window, view = Window(pl.DataFrame(), lines, data), memoryview(data)
+    pieces: list[bytes | memoryview] = []
+    copied = 0
+    for index in np.flatnonzero(~fitting):
         cells = split(text := row(index), delimiter)
         reason = _noise(cells, names)
-        pieces.append(data[copied : starts[index]])
+        pieces.append(view[copied : starts[index]])
         copied = ends[index] + 1
         counts = f"the header has {len(names)} cells, and this row {len(cells)}"
         if not reason and _lines_up(cells, len(names), looks):
@@ -156,7 +189,7 @@ def _parse(data: bytes, names: list[str], delimiter: str, line: int) -> tuple[Wi
         else:
             window.rejected.append(Aside(int(lines[index]), reason or counts, text))
 
-    body = b"".join([*pieces, data[copied:]]) if pieces else data
+    body = b"".join([*pieces, view[copied:]]) if pieces else data
     schema = dict.fromkeys(names, pl.String)
     window.lines = lines[fitting]
     window.cells = (
@@ -165,14 +198,14 @@ def _parse(data: bytes, names: list[str], delimiter: str, line: int) -> tuple[Wi
         else pl.DataFrame(schema=schema)
     )
     _drop_noise(window, names, delimiter)
-    return window, len(breaks)
+    return window, int(last_lines[-1]) + 1
 
 
 def _drop_noise(window: Window, names: list[str], delimiter: str) -> None:
     """Set aside the blank rows and repeated headers that are as wide as the table."""
     first = window.cells.to_series().fill_null("")
     name = pl.escape_regex(column_name(names[0])).replace("_", r"[\s_-]+")
-    indexes = first.str.contains(rf"(?i)^[\s\ufeff]*({name}|{_TOTAL})?\s*$").arg_true()
+    indexes = first.str.contains(rf"(?i)^[\s\ufeff]*({name}|{_TOTAL}|{_COMMENT})?\s*$").arg_true()
     keep = np.ones(len(first), bool)
     for index, row in zip(indexes, window.cells[indexes].fill_null("").iter_rows(), strict=True):
         if reason := _noise(row, names):
@@ -186,6 +219,9 @@ def _noise(cells: Sequence[str], names: list[str]) -> str:
     filled = [(cell, name) for cell, name in zip(cells, names, strict=False) if cell.strip()]
     if not "".join(cells).strip():
         return BLANK
+    in_shape = len(cells) == len(names) and (len(names) < 3 or len(filled) > 1)
+    if not in_shape and re.match(_COMMENT, cells[0].lstrip()):
+        return "a comment"
     sums = 1 < len(filled) < len(names) and not any(_look(cell)[1] for cell, _ in filled[1:])
     if sums and not cells[1].strip() and re.fullmatch(_TOTAL, cells[0].strip(), re.I):
         return "a row of totals"
@@ -193,15 +229,15 @@ def _noise(cells: Sequence[str], names: list[str]) -> str:
     return "repeated header" if 2 * len(filled) > len(names) and all(same) else ""
 
 
-def _look(cell: str) -> tuple[bool, ...]:
+def _look(cell: str) -> Look:
     return any(map(str.isdigit, cell)), any(map(str.isalpha, cell)), "@" in cell
 
 
-def _lines_up(cells: list[str], width: int, looks: list[set[tuple[bool, ...]]]) -> bool:
+def _lines_up(cells: list[str], width: int, usual: Callable[[], list[set[Look]]]) -> bool:
     """Whether a row differs from the header only in empty cells at its end."""
     if "".join(cells[width:]).strip() or len(cells) < min(2, width):
         return False
-    if not looks:
+    if not (looks := usual()):
         return len(cells) > width
     fits = all(_look(cell) in look for cell, look in zip(cells, looks, strict=False) if cell)
     # If its last cell would suit the next column too, the gap could be anywhere in the row.

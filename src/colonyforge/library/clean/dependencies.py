@@ -13,6 +13,7 @@ from colonyforge.library.clean.spelling import is_near
 _SUPPORT = 3
 _MAX_WITNESSES = 40
 _MAX_CELLS_CHECKED = 200
+_GLANCE = 2000  # rows
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Coded:
 
     @classmethod
     def of(cls, column: pl.Series) -> "Coded":
-        values = ["", *(value for value in column.drop_nulls().unique().sort() if value)]
+        values = ["", *filter(None, column.unique().sort().to_list())]
         codes = column.fill_null("").cast(pl.Enum(values)).to_physical().to_numpy().astype(int)
         return cls(column.name, values, codes, np.bincount(codes, minlength=len(values)))
 
@@ -58,9 +59,32 @@ class Dissent:
     """The value is wrong even if it is well spelt."""
 
 
-def dissents(target: Coded, columns: Sequence[Coded]) -> Iterator[Dissent]:
+@dataclass(frozen=True)
+class Witness:
+    """The finest of the columns that settle another."""
+
+    name: str
+    usual: dict[str, str]
+    established: set[str]
+    """The values that any of those columns points to."""
+
+
+def dependencies(target: Coded, columns: Sequence[Coded]) -> list[Dependency]:
     others = [column for column in columns if column is not target][:_MAX_WITNESSES]
-    found = [one for witness in others if (one := _dependency(witness, target))]
+    return [one for witness in others if (one := _dependency(witness, target))]
+
+
+def finest(target: Coded, found: Sequence[Dependency]) -> Witness | None:
+    if not found:
+        return None
+    best = max(found, key=lambda one: one.settles().sum())
+    keys = np.flatnonzero(best.settles())
+    usual = {best.witness.values[key]: target.values[best.usual[key]] for key in keys}
+    codes = {code for one in found for code in one.usual[one.settles()].tolist()}
+    return Witness(best.witness.name, usual, {target.values[code] for code in codes})
+
+
+def dissents(target: Coded, found: Sequence[Dependency]) -> Iterator[Dissent]:
     votes: dict[int, list[tuple[Dependency, int]]] = defaultdict(list)
     established: set[int] = set()
     for one in found:
@@ -105,10 +129,22 @@ def _is_proved(target: Coded, row: int, voters: list[Dependency], established: b
     return established and lone and (names_it or max(grains) > 1.2 * min(grains))
 
 
+def _is_unrelated(keys: Numbers, target: Coded) -> bool:
+    """Whether the first rows already disagree far too often, which spares counting the rest."""
+    codes = target.codes[: len(keys)]
+    both = (keys > 0) & (codes > 0)
+    order = np.argsort(keys[both], kind="stable")
+    same_key = np.diff(keys[both][order]) == 0
+    differing = same_key & (np.diff(codes[both][order]) != 0)
+    return bool(same_key.sum() >= 20 and differing.sum() > 0.7 * same_key.sum())
+
+
 def _dependency(witness: Coded, target: Coded) -> Dependency | None:
-    both = (witness.codes > 0) & (target.codes > 0)
     if len(target.values) < 3 or (witness.counts[1:] >= _SUPPORT).sum() < 3:
         return None
+    if len(target.codes) > 4 * _GLANCE and _is_unrelated(witness.codes[:_GLANCE], target):
+        return None
+    both = (witness.codes > 0) & (target.codes > 0)
     width = len(target.values)
     pairs, times = np.unique(witness.codes[both] * width + target.codes[both], return_counts=True)
     order = np.argsort(times, kind="stable")

@@ -3,15 +3,22 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel
 
 from colonyforge.library.clean import spelling
-from colonyforge.library.clean.dependencies import Coded, Dissent, dissents
+from colonyforge.library.clean.dependencies import (
+    Coded,
+    Dissent,
+    Witness,
+    dependencies,
+    dissents,
+    finest,
+)
 from colonyforge.library.clean.forms import counted
 from colonyforge.library.clean.result import Kind, Rule
 
@@ -19,10 +26,14 @@ _PASTED_ROWS = 100
 _MANY_TYPOS = 8
 
 
-class Findings(BaseModel):
-    rules: list[Rule] = []
-    doubts: list[Rule] = []
+@dataclass
+class Findings:
+    rules: list[Rule] = field(default_factory=list)
+    doubts: list[Rule] = field(default_factory=list)
     """Repairs that are likely, but not proved. Their cells are listed and left alone."""
+    recurring: dict[str, Witness | None] = field(default_factory=dict)
+    """The columns that were weighed, and for each the column that settles it, if any."""
+    smudge: str = ""
 
 
 class _Noise(NamedTuple):
@@ -32,9 +43,9 @@ class _Noise(NamedTuple):
     mistyped: bool
 
 
-def repeats(column: pl.Series, distinct: int = 0) -> bool:
+def repeats(column: pl.Series) -> bool:
     """Whether a column's values recur enough to be evidence for one another."""
-    return (distinct or column.n_unique()) <= 0.7 * column.count() + 1
+    return column.n_unique() <= 0.7 * column.count() + 1
 
 
 def weigh(cells: pl.DataFrame, kinds: Mapping[str, Kind]) -> Findings:
@@ -44,10 +55,15 @@ def weigh(cells: pl.DataFrame, kinds: Mapping[str, Kind]) -> Findings:
     fixed = {name for name, kind in kinds.items() if kind == "choice"}
     columns = [column for column in cells.iter_columns() if repeats(column)]
     coded = [Coded.of(column) for column in columns]
-    found = {one.name: list(dissents(one, coded)) for one in coded if one.name not in fixed}
+    found, recurring = {}, {}
+    for target in coded:
+        if target.name not in fixed:
+            settling = dependencies(target, coded)
+            found[target.name] = list(dissents(target, settling))
+            recurring[target.name] = finest(target, settling)
     typos = {one.case[1:] for listed in found.values() for one in listed if _is_typo(one)}
     noise = _Noise(spelling.find_smudge(typos), len(typos) >= _MANY_TYPOS)
-    findings = Findings(rules=list(_shifted(cells)))
+    findings = Findings(list(_shifted(cells)), recurring=recurring, smudge=noise.smudge)
     for column in columns:
         if column.name in found:
             _judge(column, found[column.name], noise, column.name in measures, findings)
@@ -72,6 +88,8 @@ def _is_typo(dissent: Dissent) -> bool:
 def _judge(
     column: pl.Series, found: list[Dissent], noise: _Noise, measure: bool, findings: Findings
 ) -> None:
+    if measure and not (found or noise.smudge):
+        return
     name, counts = column.name, counted(column.drop_nulls())
     counts.pop("", None)
     smudge, mistyped = noise

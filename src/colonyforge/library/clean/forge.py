@@ -47,7 +47,7 @@ async def clean(
     with ExitStack() as stack:
         job = await asyncio.to_thread(stack.enter_context, opened(inputs))
         output = Output(job, out, inputs.paths, stack)
-        job.recall(remembered := await ctx.memory.get(job.shape, {}))
+        job.recall(remembered := await ctx.memory.get(job.memory_name, {}))
         while studied := await asyncio.to_thread(job.study):
             if not output.report.read and (cells := job.questions(ctx.model)):
                 job.answers = await advice.ask(ctx, cells, job.answers, notes)
@@ -55,8 +55,8 @@ async def clean(
             ctx.report("Cleaning rows", output.report.read)
         result = await asyncio.to_thread(output.close, notes)
         await ctx.record(
-            "table", {"digest": job.digest, "rows": result.read, "rules": result.rules}
+            "table", {"digest": job.digest.hexdigest(), "rows": result.read, "rules": result.rules}
         )
-        if job.notes() != remembered:
-            await ctx.memory.set(job.shape, job.notes())
+        if (learned := job.notes()) != remembered:
+            await ctx.memory.set(job.memory_name, learned)
     return result

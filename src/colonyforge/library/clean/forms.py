@@ -30,6 +30,8 @@ MISSING = [
 # What a spreadsheet would run. A signed number, a telephone number or a @name does nothing.
 FORMULA = r"^\s*(=\s*[^\s=]|[-+@][^\n]*([A-Za-z][0-9]*\(|\|[^\n]*!))"
 
+_NEVER_TEXT = ["NULL", "\\N", "#N/A"]  # written by databases and spreadsheets, and not by people
+_MARKER = max(map(len, MISSING))  # bytes
 _SAMPLE = 2000
 _TRUTHS = {"true": "true yes y t 1 是", "false": "false no n f 0 否"}
 
@@ -38,7 +40,9 @@ def learn(column: pl.Series, field: Field | None, delimiter: str) -> list[Rule]:
     """The rules for a column, in the order in which they apply."""
     present = column.drop_nulls()
     trimmed = present.str.strip_chars()
-    values = trimmed.filter((trimmed != "") & ~trimmed.str.to_lowercase().is_in(MISSING))
+    short = trimmed.filter(trimmed.str.len_bytes() <= _MARKER).unique()
+    absent = short.filter(short.str.to_lowercase().is_in(["", *MISSING]))
+    values = trimmed.filter(~trimmed.is_in(absent.implode())) if len(absent) else trimmed
     sample = values.gather_every(len(values) // _SAMPLE + 1)
     odd = values.filter(~values.str.contains(numbers.PLAIN))
     if len(sample) < len(values) and len(odd) < len(values) / 50:  # too rare for a sample
@@ -65,7 +69,27 @@ def learn(column: pl.Series, field: Field | None, delimiter: str) -> list[Rule]:
             often = max(3, len(sample) / 100)
             found["words"] = [text for text, n in counts.items() if n >= often and text.isalpha()]
         return [*rules, missing, rule("number", numbers.describe(found), **found)]
+    if field and kind == "string":
+        # Only as spelt in a way that the schema refuses: `Nan` may be a name.
+        spelt = {style(text) for text in MISSING for style in (str.lower, str.upper, str.title)}
+        markers = sorted({*filter(field.fault, spelt), *_NEVER_TEXT})
+        return [*rules, rule("missing", missing.evidence, markers=markers, exact=True)]
     return rules
+
+
+def informed(own: list[Rule], earlier: list[Rule], column: pl.Series) -> list[Rule]:
+    """A column's rules, with what it leaves open settled as in earlier rows of its table."""
+    rule, before = own[-1], earlier[-1]
+    if rule.kind != before.kind or rule.kind not in ("date", "number"):
+        return own
+    if rule.kind == "date":
+        texts = column.unique().drop_nulls().str.strip_chars()
+        settings = dates.informed(rule.settings, before.settings, texts.to_list())
+        evidence = f"dates are written {settings['format']}"
+    else:
+        settings = numbers.informed(rule.settings, before.settings)
+        evidence = numbers.describe(settings)
+    return [*own[:-1], rule.model_copy(update={"settings": settings, "evidence": evidence})]
 
 
 def counted(column: pl.Series) -> dict[str, int]:
@@ -80,8 +104,10 @@ def suspects(values: pl.Series, rules: Sequence[Rule]) -> pl.Series:
     if last.kind == "number":
         points = last.settings["declared"] != "integer" and last.settings["decimal"] != ","
         return values.filter(~values.str.contains(numbers.PLAIN if points else "^-?[0-9]+$"))
-    if last.kind == "spaces":
-        return values.filter(values.str.strip_chars().str.len_bytes() != values.str.len_bytes())
+    if last.kind in ("spaces", "missing"):
+        lengths = values.str.len_bytes()
+        padded = values.str.strip_chars().str.len_bytes() != lengths
+        return values.filter(padded if last.kind == "spaces" else padded | (lengths <= _MARKER))
     return values
 
 
@@ -102,7 +128,8 @@ def _apply(rule: Rule, text: str) -> str | None:
         case "spaces":
             return text if "\n" in text.strip() else text.strip()  # indentation has meaning
         case "missing":
-            return "" if text.lower() in rule.settings["markers"] else text
+            spelt = text if rule.settings.get("exact") else text.lower()
+            return "" if spelt in rule.settings["markers"] else text
         case "number":
             return numbers.tidy(text, rule.settings)
         case "date":
@@ -114,8 +141,13 @@ def _apply(rule: Rule, text: str) -> str | None:
 def _choose(text: str, choices: Mapping[str, str]) -> str:
     if text in choices:
         return choices[text]
-    same = {value for word, value in choices.items() if folded(word) == folded(text)}
+    same = {value for word, value in choices.items() if _words(word) == _words(text)}
     near = same or {value for word, value in choices.items() if is_slip(text.lower(), word.lower())}
     if len(near) == 1:
         return near.pop()
-    return "" if re.fullmatch("#?n/a|null|nan", text, re.I) else text
+    return "" if text.lower() in MISSING and text.lower() not in ("na", "none") else text
+
+
+def _words(text: str) -> str:
+    """One spelling for `On Hold`, `on-hold` and `ON_HOLD`, but not for `A-` and `A`."""
+    return re.sub(r"(?<=[^\W\d])[_-](?=[^\W\d])", " ", folded(text))

@@ -11,103 +11,113 @@ from typing import Any
 import polars as pl
 
 from colonyforge.library.clean import advice, evidence, forms, repair
+from colonyforge.library.clean.copies import Copies
 from colonyforge.library.clean.delimited import Window
 from colonyforge.library.clean.evidence import Findings
 from colonyforge.library.clean.inputs import Inputs
+from colonyforge.library.clean.known import Known, explain, learn, unopposed
 from colonyforge.library.clean.reading import Table, open_table
 from colonyforge.library.clean.result import Rule
 from colonyforge.library.clean.schema import RowSchema, match
 from colonyforge.models.chat import Model
 
-_MAX_REMEMBERED_CASES = 50_000
+_KINDS_PER_HEADER = 3
+_RECOGNISED_BY_ROWS = 1000
+_ALWAYS_WEIGHED_ROWS = 10_000
 
 
 class Job:
-    """Rules are remembered under a digest of all the text up to the end of their window.
-
-    So they come back only for the very rows that proved them, and never for another table.
-    """
+    """Weighing is the slow part, so it is done only for rows that known rules cannot explain."""
 
     def __init__(self, table: Table, schema: RowSchema, declared: Any) -> None:
         self.table = table
         self.schema = schema
         self.answers: advice.Answers = {}
-        self._digest = hashlib.sha256(
-            json.dumps([table.header, table.delimiter, declared]).encode()
-        )
-        self.shape = self.digest
-        self._known: dict[str, Any] = {}
-        self._learned: dict[str, Any] = {}
+        shape = json.dumps([table.names, declared], sort_keys=True)
+        self.memory_name = f"rules {hashlib.sha256(shape.encode()).hexdigest()}"
+        self.digest = hashlib.sha256(json.dumps([table.header, table.delimiter]).encode())
+        self._other_kinds: list[Known] = []
+        self._known = Known()
         self._findings = Findings()
+        self._carried: list[Rule] = []
         self._tidiers: dict[str, repair.Tidier] = {}
-        self._seen: dict[str, pl.Series] = {}
-        self._studied = pl.DataFrame()
-        self._cases = 0
-
-    @property
-    def digest(self) -> str:
-        return self._digest.hexdigest()
+        self._earlier = pl.DataFrame()
+        self._copies = Copies()
 
     def recall(self, notes: Mapping[str, Any]) -> None:
-        self._known, self.answers = notes.get("windows", {}), notes.get("answers", {})
+        self._other_kinds = [Known.model_validate(kind) for kind in notes.get("kinds", ())]
+        self.answers = notes.get("answers", {})
 
     def notes(self) -> dict[str, Any]:
-        return {"windows": self._learned, "answers": self.answers}
+        kinds = [kind for kind in (self._known, *self._other_kinds) if kind.columns]
+        plain = [kind.model_dump(mode="json", exclude_defaults=True) for kind in kinds]
+        return {"kinds": plain[:_KINDS_PER_HEADER], "answers": self.answers}
 
     def questions(self, model: Model) -> list[str]:
-        return advice.questions(model, self._findings.rules, self._findings.doubts, self.answers)
+        rules = self._findings.rules + self._carried
+        return advice.questions(model, rules, self._findings.doubts, self.answers)
 
     def study(self) -> tuple[Window, repair.Draft] | None:
-        """Read the next window, tidy it, and find its rules unless they are known."""
+        """Read the next window, tidy it, and find the rules that hold for it."""
         if (window := next(self.table.windows, None)) is None:
             return None
-        self._digest.update(window.text)
+        self.digest.update(window.text)
+        if first := self._earlier.is_empty():
+            self._recognise(window.cells)
         draft = repair.Draft.of(window.cells)
-        for name, column in draft.columns.items():
-            if name not in self._tidiers and len(draft.values[name]):
-                self._tidiers[name] = repair.Tidier(self._forms(column))
-        for name, tidier in self._tidiers.items():
-            tidier.apply(draft, name)
-        # The rules in force hold until a recurring column shows a value that they have not met.
-        met = (draft.values[name].is_in(seen).all() for name, seen in self._seen.items())
-        if not (self._seen and all(met)):
+        self._tidy(draft)
+        self._carried, explained = explain(draft, self._known.columns)
+        smudged = draft.doubts and self._findings.smudge  # in a number or a date
+        if smudged or not explained or (first and not self._is_routine(draft)):
             self._weigh(draft)
+        elif first:
+            self._earlier = draft.frame()
         return window, draft
 
     def mend(self, draft: repair.Draft) -> None:
         rules, doubts = self._findings.rules, self._findings.doubts
         draft.doubts += repair.matches(draft, doubts)
-        draft.change(repair.matches(draft, rules + advice.confirmed(doubts, self.answers)))
+        confirmed = advice.confirmed(doubts, self.answers)
+        draft.change(repair.matches(draft, rules + confirmed + self._carried))
         repair.settle_doubts(draft)
         repair.check(draft, self.schema)
+        if self.schema.unique:
+            self._copies.reject(draft)
 
-    def _forms(self, column: pl.Series) -> list[Rule]:
-        key = f"{self.digest} {column.name}"
-        rules = [Rule.model_validate(rule) for rule in self._known.get(key, ())] or forms.learn(
-            column, self.schema.fields.get(column.name), self.table.delimiter
-        )
-        self._learned[key] = [rule.model_dump(exclude_defaults=True) for rule in rules]
-        return rules
+    def _recognise(self, cells: pl.DataFrame) -> None:
+        sample = cells.head(_RECOGNISED_BY_ROWS).select(pl.all().str.strip_chars())
+        for at, kind in enumerate(self._other_kinds):
+            if kind.describes(sample):
+                self._known = self._other_kinds.pop(at)
+                return
+
+    def _is_routine(self, draft: repair.Draft) -> bool:
+        """Whether weighing these rows is both slow and unlikely to add to what is known."""
+        cells = draft.frame()
+        return len(cells) > _ALWAYS_WEIGHED_ROWS and not draft.doubts and self._known.fits(cells)
+
+    def _tidy(self, draft: repair.Draft) -> None:
+        for name, column in draft.columns.items():
+            if name not in self._tidiers and len(draft.values[name]):
+                rules = forms.learn(column, self.schema.fields.get(name), self.table.delimiter)
+                if earlier := self._known.forms.get(name):
+                    rules = forms.informed(rules, earlier, column)
+                self._known.forms[name] = rules
+                self._tidiers[name] = repair.Tidier(rules)
+        for name, tidier in self._tidiers.items():
+            tidier.apply(draft, name)
 
     def _weigh(self, draft: repair.Draft) -> None:
         cells = draft.frame()
-        self._seen = {
-            name: values.implode()
-            for name, values in draft.values.items()
-            if evidence.repeats(draft.columns[name], len(values))
-        }
-        if len(cells) < len(self._studied) / 2:  # the end of a file is too little to go by
-            cells = pl.concat([self._studied, cells])
-        self._studied = cells
-        if self.digest in self._known:
-            self._findings = Findings.model_validate(self._known[self.digest])
-        else:
-            kinds = {name: tidier.rules[-1].kind for name, tidier in self._tidiers.items()}
-            self._findings = evidence.weigh(cells, kinds)
-        self._cases += sum(len(one.cases) for one in self._findings.rules + self._findings.doubts)
-        if self._cases <= _MAX_REMEMBERED_CASES:
-            found = self._findings.model_dump(mode="json", exclude_defaults=True)
-            self._learned[self.digest] = found
+        if len(cells) < len(self._earlier) / 2:  # the end of a file is too little to go by
+            cells = pl.concat([self._earlier, cells])
+        self._earlier = cells
+        kinds = {name: tidier.rules[-1].kind for name, tidier in self._tidiers.items()}
+        self._findings = evidence.weigh(cells, kinds)
+        self._carried = unopposed(self._carried, self._findings)
+        watched = [name for name, kind in kinds.items() if kind in ("spaces", "missing")]
+        learned = learn(cells, watched, self._findings, self._carried)
+        self._known = self._known.updated(learned)
 
 
 @contextmanager

@@ -15,6 +15,7 @@ _AMOUNT = re.compile(
     r"(?P<digits>[0-9](?:[0-9.,'’ \xa0\u202f]{0,40}[0-9])?)\s?"
     r"(?P<after>[%$€£¥₹]|°?[^\W\d_]+)?\.?(?P<label> [A-Z][^\d]*)?"
 )
+_SIMPLE = re.compile(r"[0-9]{1,30}(\.[0-9]{1,2})?")  # most numbers, and never ambiguous
 _ADDRESS = re.compile(r"[0-9]+(\.[0-9]+){3}")
 _UNITS = {
     spelling: spellings.split()[0]
@@ -53,6 +54,7 @@ _UNITS = {
     ]
     for spelling in spellings.split()
 }
+_CURRENCIES = frozenset("$€£¥₹")
 _GROUPED = {
     mark: re.compile(
         rf"([1-9][0-9]{{0,2}}([{group}'’ \xa0\u202f][0-9]{{3}})+|[0-9]+)(\{mark}[0-9]+)?"
@@ -71,6 +73,8 @@ class Amount(NamedTuple):
 
 def parse(text: str) -> Amount | None:
     """A number with at most one known unit. A name may follow it, as in `2 kg Family Pack`."""
+    if _SIMPLE.fullmatch(text):
+        return Amount("", text, "", "#", "")
     if not (found := _AMOUNT.fullmatch(text)) or (found["sign"] and found["inner"]):
         return None
     units = {_unit(word) for word in (found["before"], found["after"]) if word}
@@ -90,6 +94,8 @@ def _unit(word: str) -> str:
 
 def _readings(digits: str) -> dict[str, str]:
     """The plain number for each decimal mark that `digits` could have been written with."""
+    if _SIMPLE.fullmatch(digits):
+        return {".": digits} if "." in digits else {".": digits, ",": digits}
     return {
         mark: re.sub(rf"[^0-9{mark}]", "", digits).replace(",", ".")
         for mark, form in _GROUPED.items()
@@ -98,6 +104,8 @@ def _readings(digits: str) -> dict[str, str]:
 
 
 def _plain(digits: str, mark: str) -> str | None:
+    if _SIMPLE.fullmatch(digits):
+        return digits
     readings = _readings(digits)
     if len(set(readings.values())) == 1:
         return next(iter(readings.values()))
@@ -140,14 +148,24 @@ def learn(
         if unit in named and unit != "%":
             if declared or bare or len(spellings) > 1:
                 settings |= {"unit": unit, "labels": True}
-        elif declared and not bare and unit != "%":
+        elif declared and (unit in _CURRENCIES or not (bare or unit == "%")):
             settings["unit"] = unit
         elif (
             bare and (declared or units[""] > units[unit]) and (len(unit) > 1 or not unit.isalpha())
         ):
             settings |= _by_size(unit, _sizes(marked, mark), _sizes(bare, mark))
+    settings["units"] = sorted(units.keys() - {""})
     settings["point_zero"] = any(amount.digits.endswith(".0") for amount, _ in bare)
     return settings
+
+
+def informed(own: Mapping[str, Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """`own`, with the unit that earlier rows showed, if these have no other."""
+    if "unit" in own or "unit" not in earlier or not set(own["units"]) <= {earlier["unit"]}:
+        return dict(own)
+    if earlier["unit"] == "%":  # whether 5% is 5 or 0.05 depends on the numbers beside it
+        return dict(own)
+    return {**own, "unit": earlier["unit"]}
 
 
 def _sizes(amounts: list[tuple[Amount, int]], mark: str) -> list[float]:
@@ -174,6 +192,8 @@ def tidy(text: str, settings: Mapping[str, Any]) -> str | None:
         return tidy(unicodedata.normalize("NFKC", text), settings)
     if settings["declared"] and (debit := re.fullmatch(r"\(([^()-]+)\)|([^()-]+)-", text)):
         return tidy(f"-{debit[1] or debit[2]}", settings)  # as accountants write it
+    if settings["declared"] and (loose := re.fullmatch(r"\+([0-9].*)|(-?)(\.[0-9]+)", text)):
+        return tidy(loose[1] or f"{loose[2]}0{loose[3]}", settings)
     if not (amount := parse(text)):
         usual = text in settings.get("words", ()) or re.fullmatch(PLAIN, text.removeprefix("+"))
         return text if usual else None

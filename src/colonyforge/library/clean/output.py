@@ -8,7 +8,8 @@ from tempfile import TemporaryDirectory
 
 from colonyforge.errors import ColonyError
 from colonyforge.files.parameters import replacing
-from colonyforge.library.clean import repair, writing
+from colonyforge.files.tables import JSON_LINES
+from colonyforge.library.clean import copies, repair, writing
 from colonyforge.library.clean.delimited import Window
 from colonyforge.library.clean.forms import FORMULA
 from colonyforge.library.clean.job import Job
@@ -41,7 +42,10 @@ class Output:
         pairs = zip(table.names, table.header, strict=True)
         header = [fields[name].name if name in fields else cell for name, cell in pairs]
         suffix = Path(out or "").suffix.lower()
-        self._csv = suffix in writing.DELIMITERS
+        self._csv, self._json = suffix in writing.DELIMITERS, suffix in JSON_LINES
+        self._notes = []
+        if (line := table.header_line) > 1:
+            self._notes.append(f"The header is on line {line}. What is above it was left out.")
         writer = writing.table_writer(self._drafts["table"], suffix, header, table.header, fields)
         lists = {
             part: self._files.enter_context(self._drafts[part].open("wb")) for part in writing.LISTS
@@ -50,6 +54,10 @@ class Output:
 
     def add(self, window: Window, draft: repair.Draft) -> None:
         self._job.mend(draft)
+        if not (self.report.read or self._job.schema.unique):
+            self._notes += copies.mention(draft.frame(), window.lines)
+        if self._json and window.objects:
+            draft.changes += repair.retyped(draft, window.objects.values(), self._job.schema)
         risky = any(mark in window.text for mark in b"=(|\\")  # no formula is without one
         live = repair.formulas(draft) if risky else []
         if self._csv:
@@ -64,9 +72,7 @@ class Output:
 
     def close(self, notes: list[str]) -> Cleaned:
         self._files.close()
-        if (line := self._job.table.header_line) > 1:
-            notes = [f"The header is on line {line}. What is above it was left out.", *notes]
-        result = self.report.result(notes)
+        result = self.report.result(self._notes + notes)
         result.files = {part: str(path) for part, path in self._final.items()}
         if not self._final:
             result.contents = {

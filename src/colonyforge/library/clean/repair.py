@@ -1,16 +1,19 @@
 """Apply rules to a window. Python sees each distinct odd value once; polars does the rest."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 
 import polars as pl
 
+from colonyforge.files.tables import json_row
 from colonyforge.library.clean import forms
 from colonyforge.library.clean.result import Rule
 from colonyforge.library.clean.schema import RowSchema
 
 _RECENT = 8192
+_GLANCE = 1000  # rows
 _JOINT = "\x1f\x00"
 
 
@@ -31,16 +34,20 @@ class Draft:
 
     columns: dict[str, pl.Series]
     values: dict[str, pl.Series]
-    """The distinct values that each column has or has had."""
+    """The values that each column has or has had. They are distinct, unless few would repeat."""
     changes: list[Mark] = field(default_factory=list)
     doubts: list[Mark] = field(default_factory=list)
     faults: dict[int, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, cells: pl.DataFrame) -> "Draft":
-        distinct = cells.select(pl.all().unique().drop_nulls().implode())
-        values = {column.name: column[0] for column in distinct.iter_columns()}
-        return cls(cells.to_dict(), values)
+        columns = cells.to_dict()
+        return cls(columns, {name: _values(column) for name, column in columns.items()})
+
+    def present(self, name: str) -> pl.Series:
+        """The distinct values that a column has now."""
+        touched = any(mark.column == name for mark in self.changes)
+        return (self.columns if touched else self.values)[name].unique().drop_nulls()
 
     def frame(self) -> pl.DataFrame:
         return pl.DataFrame(self.columns)
@@ -60,6 +67,11 @@ class Draft:
                 self.changes.append(mark)
 
 
+def _values(column: pl.Series) -> pl.Series:
+    varied = len(column) > _GLANCE and column.head(_GLANCE).n_unique() > 0.9 * _GLANCE
+    return (column if varied else column.unique()).drop_nulls()
+
+
 def _replaced(values: pl.Series, repairs: Mapping[str, str]) -> pl.Series:
     after = pl.Series([text or None for text in repairs.values()], dtype=pl.String)
     return after.gather(values.cast(pl.Enum(list(repairs))).to_physical())
@@ -75,7 +87,7 @@ class Tidier:
     def apply(self, draft: Draft, name: str) -> None:
         repairs: dict[str, dict[str, str]] = {rule.kind: {} for rule in self.rules}
         doubted, reason = {}, ""
-        for text in forms.suspects(draft.values[name], self.rules).to_list():
+        for text in forms.suspects(draft.values[name], self.rules).unique().to_list():
             after, rule, doubt = self._tidy(text)
             if rule:
                 repairs[rule.kind][text] = after
@@ -136,7 +148,7 @@ def check(draft: Draft, schema: RowSchema) -> None:
             for row, text in zip(mark.rows, mark.before, strict=True):
                 draft.faults.setdefault(row, f"{known.name}: {text!r} is {mark.why}")
     for name, known in schema.fields.items():
-        values = ["", *known.suspects(draft.values[name]).to_list()]
+        values = ["", *known.suspects(draft.values[name]).unique().to_list()]
         if faults := {text: fault for text in values if (fault := known.fault(text))}:
             column = draft.columns[name].fill_null("")
             rows = column.is_in(list(faults)).arg_true()
@@ -146,6 +158,25 @@ def check(draft: Draft, schema: RowSchema) -> None:
         for row, cells in enumerate(draft.frame().iter_rows(named=True)):
             if row not in draft.faults and (fault := schema.row_fault(cells)):
                 draft.faults[row] = fault
+
+
+def retyped(draft: Draft, lines: Iterable[str], schema: RowSchema) -> list[Mark]:
+    """The values of JSON lines that keep their text but take the schema's type, as "2" does."""
+    sources = [json_row(line) for line in lines] if schema.fields else []
+    marks = []
+    for name, known in schema.fields.items():
+        found = []
+        for row, (source, text) in enumerate(zip(sources, draft.columns[name], strict=True)):
+            old = source.get(name)
+            before = json.dumps(old, ensure_ascii=False)
+            unchanged = text and text == (old if isinstance(old, str) else before)
+            if unchanged and isinstance(new := known.value(text), str) != isinstance(old, str):
+                found.append((row, before, json.dumps(new, ensure_ascii=False)))
+        if found:
+            rule = Rule(kind="type", column=name, evidence="the schema gives its type")
+            rows, olds, news = pl.DataFrame(found, orient="row").get_columns()
+            marks.append(Mark(name, rows, olds, news, rule))
+    return marks
 
 
 def formulas(draft: Draft) -> list[Mark]:

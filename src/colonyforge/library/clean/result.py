@@ -11,6 +11,7 @@ Kind = Literal[
     "number",
     "date",
     "choice",
+    "type",
     "spelling",
     "dependency",
     "shifted",

@@ -84,6 +84,8 @@ class RowSchema:
     """By the table's name for the column."""
     whole: Contract | None = None
     """Set if the schema relates cells to one another."""
+    unique: bool = False
+    """Whether no two rows may be the same."""
 
     def row_fault(self, row: dict[str, str | None]) -> str:
         value = {}
@@ -105,6 +107,9 @@ def match(root: dict[str, Any] | None, columns: list[str]) -> RowSchema:
     except ColonyError as error:
         raise ColonyError("invalid_input", f"Cannot use --schema: {error}") from None
     row = resolve(root, root)
+    unique = row.get("uniqueItems") is True
+    if unique and "items" not in row:
+        return RowSchema({}, unique=True)
     if "items" in row:
         row = resolve(row["items"], root)
     if not row.get("properties") and not row.keys() & {"required", "allOf", "anyOf", "oneOf"}:
@@ -128,7 +133,7 @@ def match(root: dict[str, Any] | None, columns: list[str]) -> RowSchema:
         message = f"The schema does not allow the column {min(extra)!r}. Add it, or remove it."
         raise ColonyError("invalid_input", message)
     relates = row.keys() - _PER_CELL or isinstance(row.get("additionalProperties"), dict)
-    return RowSchema(fields, Contract(shared | row) if relates else None)
+    return RowSchema(fields, Contract(shared | row) if relates else None, unique)
 
 
 def _key(name: str) -> str:

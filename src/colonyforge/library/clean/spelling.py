@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from difflib import SequenceMatcher
+from functools import lru_cache
 
 Counts = Mapping[str, int]
 
@@ -51,6 +52,7 @@ def _is_variant(one: str, other: str) -> bool:
     return bool(own or theirs) and max(len(own), len(theirs)) <= 3 and len(other) > len(theirs)
 
 
+@lru_cache(2**14)
 def is_near(wrong: str, right: str) -> bool:
     """Near enough to be a typing error, once other columns say what the value should be."""
     if folded(wrong) == folded(right):
