@@ -6,7 +6,8 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncGenerator, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -112,6 +113,12 @@ class Pool:
         finally:
             self._sessions.pop(loop, None)
             await session.close()
+
+
+@cache
+def preload() -> None:
+    """Importing the client can take longer than a call is allowed, so do it off the clock."""
+    import_module("aiohttp")
 
 
 @lru_cache(maxsize=256)

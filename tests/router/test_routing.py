@@ -294,3 +294,28 @@ async def test_a_colony_queues_a_few_calls_and_refuses_the_rest(project, write):
         errors = await asyncio.gather(*(refusal(runtime, 1) for _ in range(9)))
         assert [error.code for error in errors] == ["timeout"] * 5 + ["rate_limited"] * 4
         await asyncio.gather(*(runtime.execute("fraud", {"amount": 0}) for _ in range(5)))
+
+
+async def test_loading_the_http_client_does_not_use_up_the_first_calls_time(
+    project, endpoint, write, colony
+):
+    slow_import = """
+        import sys, time
+        class Slow:
+            def find_spec(self, name, *_):
+                time.sleep(1.1 if name == "aiohttp" else 0)
+        sys.meta_path.insert(0, Slow())
+    """
+    site = {"PYTHONPATH": str(write("site/sitecustomize.py", slow_import).parent)}
+    url = (await endpoint()).url
+    project(f"name: far, endpoint: {url}, schema: schemas/fraud_v1.json, timeout_ms: 1000")
+    done = await asyncio.to_thread(colony, "run", "fraud", "--amount", "1", env=site)
+    assert json.loads(done.stdout) == {"score": 0.7}
+
+
+async def test_the_limits_of_a_colony_at_an_endpoint_hold(project, endpoint, write):
+    write("colonies/far/colony.yaml", "limits: {rate_per_s: 0.001}")
+    project(f"name: far, endpoint: {(await endpoint()).url}")
+    async with Runtime.open() as runtime:
+        await runtime.execute("fraud", {"amount": 0})
+        assert (await refusal(runtime)).code == "rate_limited"

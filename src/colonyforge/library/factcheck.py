@@ -43,7 +43,7 @@ async def factcheck(
     else:
         found = await put_to_judge(source, claims, lambda doubtful: judge_hosted(ctx, doubtful))
     weakest = min(found, key=lambda support: support.score)
-    supported = weakest.reaches(ctx._call.setting.refusal_threshold)
+    supported = weakest.reaches(ctx.refusal_threshold)
     spans = {span for support in (found if supported else [weakest]) for span in support.citations}
     return Finding(
         supported=supported,

@@ -13,6 +13,7 @@ from colonyforge.forges.call import Answer, Call, withdrawn
 from colonyforge.forges.forge import Forge
 from colonyforge.forges.perform import commit_answer
 from colonyforge.forges.run import Description, Progress, Run, Usage, Workers, failure_key
+from colonyforge.http import preload
 from colonyforge.ledger import Entry, Evidence, Ledger, Taken, now
 from colonyforge.router import access, keys, shipping
 from colonyforge.router.admission import admit, bind, take_evidence
@@ -202,6 +203,7 @@ class Router:
     async def _serve(self, call: Call, route: Route, params: Any, *, here: bool = False) -> Answer:
         """Have the route's colony answer in time, wherever it runs."""
         if route.timeout is not None:
+            preload()
             own = time.monotonic() + route.timeout
             call.deadline = own if call.deadline is None else min(own, call.deadline)
         if call.deadline is None:
