@@ -22,6 +22,7 @@ from colonyforge.grounding.support import Reading, assess, probability, read
 from colonyforge.models.entailment import entails
 
 PENALTY = 1.0
+COST_OF_ACCEPTING = 1.5  # a false claim, against that of rejecting a true one
 
 
 def rows(name):
@@ -91,14 +92,15 @@ def report(name, scores, labels):
 
 
 def fit(sets):
-    """Ridge logistic regression. Each set, and each label within it, weighs the same."""
+    """Ridge logistic regression. Each set weighs the same, whatever its size and its labels."""
     signals, labels, shares = [], [], []
     for cases in sets:
         for reading, label in cases:
             if isinstance(reading, Reading):
                 signals.append(reading.signals)
                 labels.append(label)
-                shares.append(50 / sum(other == label for _, other in cases))
+                cost = 1 if label else COST_OF_ACCEPTING
+                shares.append(50 * cost / sum(other == label for _, other in cases))
     table = np.array([list(row.values()) for row in signals])
     weights, ridge = np.zeros(table.shape[1]), PENALTY * np.eye(table.shape[1])
     for _ in range(25):

@@ -19,11 +19,17 @@ _NAMED_TIME = re.compile(
     re.I,
 )
 _NEGATIVE = re.compile(r"(?<![^\s(:=])[-−][$€£]?([0-9][0-9,.]*)")
+# Text that has been through a tokenizer or a scanner has "10, 000" and "98. 7".
+_BROKEN_FIGURE = re.compile(r"(?<=[0-9])(\.(?= [0-9])|,(?= [0-9]{3}\b)) ")
 _CURRENCIES = {"$": " dollars ", "€": " euros ", "£": " pounds ", "%": " percent "}
 _CODES = {"usd": "$", "eur": "€", "gbp": "£", "per cent": "%"}
 _CURRENCY = re.compile(r"dollar|euro(?=s?\b)|pound")
 _ABBREVIATED = re.compile(r"(?<=[0-9])(bn|m|k)\b")
 _SCALES = {"bn": " billion", "m": " million", "k": " thousand"}
+_IDENTIFIER = re.compile(r"\b(?:[a-z]{1,12}[-_]?[0-9][\w-]{0,40}|[0-9]{5,})\b", re.A | re.I)
+_AMOUNT = re.compile(
+    r"(?<![\w.,-])[0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?(?: (?:thousand|million|billion))?\b"
+)
 _TITLES = frozenset({"Mr", "Mrs", "Ms", "Dr", "Yes"})
 
 
@@ -40,7 +46,17 @@ def spelled_out(text: str) -> str:
 
 
 def particulars(text: str, *, loosely: bool = False) -> set[str]:
-    """The numbers, days and currencies that a text states, each in one spelling."""
+    """The numbers, days and currencies that a text states, each in one spelling.
+
+    `loosely` is for a source: it adds what may be meant, where a claim counts only what surely is.
+    """
+    found = _particulars(text, loosely)
+    if loosely and (mended := _BROKEN_FIGURE.sub(r"\1", text)) != text:
+        found |= _particulars(mended, loosely)
+    return found
+
+
+def _particulars(text: str, loosely: bool) -> set[str]:
     negative = {f"-{value}" for found in _NEGATIVE.findall(text) for value in numbers(found)}
     text = spelled_out(text)
     days = _DAY_FIRST.findall(text) + [(day, month) for month, day in _MONTH_FIRST.findall(text)]
@@ -54,6 +70,14 @@ def particulars(text: str, *, loosely: bool = False) -> set[str]:
     )
 
 
+def respelt(passage: str, claim: str) -> tuple[str, str]:
+    """The two with equal amounts spelt alike. A model takes 1,200,000 and 1.2m to differ."""
+    written, wanted = spelled_out(passage), spelled_out(claim)
+    spellings = {frozenset(numbers(amount)): amount for amount in _AMOUNT.findall(written)}
+    alike = _AMOUNT.sub(lambda it: spellings.get(frozenset(numbers(it[0])), it[0]), wanted)
+    return (passage, claim) if alike == wanted else (written, alike)
+
+
 def lacking(claim: str, passage: str) -> list[str]:
     """The claim's numbers, days and currencies that the passage does not state."""
     stated = particulars(passage, loosely=True)
@@ -65,6 +89,18 @@ def lacking(claim: str, passage: str) -> list[str]:
     if not _CURRENCY.search(" ".join(stated)):  # a bare figure, as in a table, names no currency
         wanted = {one for one in wanted if not _CURRENCY.fullmatch(one)}
     return sorted(wanted - stated)
+
+
+def identifiers(text: str) -> set[str]:
+    """Codes such as "A-101", in lower case."""
+    return {name.casefold() for name in _IDENTIFIER.findall(text)}
+
+
+def about_another(asked: set[str], text: str) -> bool:
+    """Whether the text names none of these identifiers, but another of the same series."""
+    told = identifiers(text)
+    series = {re.sub("[0-9]+", "0", name) for name in asked}
+    return asked.isdisjoint(told) and any(re.sub("[0-9]+", "0", name) in series for name in told)
 
 
 def proper_names(claim: str) -> list[str]:

@@ -2,15 +2,18 @@
 
 import heapq
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from colonyforge.forges.split import Span, chunks, sentences, unwrap
-from colonyforge.grounding.particulars import particulars, spelled_out
-from colonyforge.grounding.words import terms
+from colonyforge.grounding.particulars import about_another, identifiers, particulars, spelled_out
+from colonyforge.grounding.words import terms, words
 
 _LONGEST_SENTENCE = 400  # estimated tokens; text without full stops is cut at weaker pauses
+_INSIDE_FIGURE = re.compile(r"[0-9]\. [0-9]")
+_LIST_MARK = re.compile(r"^(?:[-*•]|[0-9]{1,2}[.)]) ")
 _CANDIDATES = 12
 _MOST_CITED = 3
 
@@ -25,11 +28,13 @@ class Match:
 
 
 class Source:
-    """A text as indexed sentences."""
+    """A text as indexed sentences. `records` name the rows of any table that it was made from."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, records: Iterable[str] = ()) -> None:
         self.text = text
-        self.spans = [piece for span in sentences(text) for piece in _pieces(text, span)]
+        self._records = {tuple(words(name)) for name in records} - {()}
+        self._record_lengths = set(map(len, self._records))
+        self.spans = [piece for span in _sentences(text) for piece in _pieces(text, span)]
         self._holders: dict[str, list[int]] = defaultdict(list)
         self._verbatim: dict[str, int] = {}
         for number in range(len(self.spans)):
@@ -63,11 +68,19 @@ class Source:
         for key in weights:
             for number in self._holders[key]:
                 held[number].add(key)
+        # What is said of one order is no evidence about another, however alike the wording.
+        codes = {name for name in identifiers(claim) if not name.isdigit()}
+        records = self._records_in(claim)
+        for number in list(held) if codes or records else ():
+            sentence = self.sentence(number)
+            others = self._records_in(sentence) if records else set()
+            if about_another(codes, sentence) or (others and others.isdisjoint(records)):
+                del held[number]
 
         def worth(number: int, wanted: set[str]) -> float:
             return math.fsum(weights[key] for key in held[number] & wanted)
 
-        wanted = set(weights)
+        wanted = set[str]().union(*held.values())
         ranked = heapq.nlargest(
             _CANDIDATES, held, key=lambda one: (worth(one, wanted), -self._length(one), -one)
         )
@@ -78,9 +91,14 @@ class Source:
                     held, key=lambda one: (worth(one, wanted), len(held[one]), -abs(one - cover[0]))
                 )
             )
-        if not ranked and len(self.spans) <= _MOST_CITED:
+        if not weights and len(self.spans) <= _MOST_CITED:
             ranked = cover = list(range(len(self.spans)))
         return Match(ranked, cover)
+
+    def _records_in(self, text: str) -> set[tuple[str, ...]]:
+        found = tuple(words(text))
+        runs = (found[at : at + size] for size in self._record_lengths for at in range(len(found)))
+        return self._records.intersection(runs)
 
     def _length(self, number: int) -> int:
         return self.spans[number].end - self.spans[number].start
@@ -93,7 +111,17 @@ def keys(text: str) -> set[str]:
 
 
 def _wording(sentence: str) -> str:
-    return unwrap(sentence).casefold().rstrip(".。")
+    return _LIST_MARK.sub("", unwrap(sentence)).casefold().rstrip(".。")
+
+
+def _sentences(text: str) -> list[Span]:
+    """The point of a figure that a space has broken, as in "98. 7", ends no sentence."""
+    found: list[Span] = []
+    for span in sentences(text):
+        if found and _INSIDE_FIGURE.fullmatch(text, found[-1].end - 2, span.start + 1):
+            span = Span(found.pop().start, span.end)
+        found.append(span)
+    return found
 
 
 def _pieces(text: str, span: Span) -> list[Span]:

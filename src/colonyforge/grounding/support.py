@@ -5,12 +5,13 @@ import math
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from colonyforge.errors import ColonyError
 from colonyforge.forges.split import Span, sentences, unwrap
 from colonyforge.grounding.claims import Claim, Verdict
-from colonyforge.grounding.particulars import lacking, proper_names
+from colonyforge.grounding.particulars import lacking, proper_names, respelt
 from colonyforge.grounding.sources import Match, Source, keys
 from colonyforge.grounding.tampering import tampering
 from colonyforge.grounding.words import is_english, terms, words
@@ -23,21 +24,22 @@ MAX_CLAIM_CHARACTERS = 2000
 
 # Fitted by `python -m benchmarks.factcheck_quality --fit`.
 WEIGHTS = {
-    "bias": -0.71,
-    "entailed": 0.31,
-    "entailed_by_cover": 0.13,
-    "novel": 0.2,
-    "novel_count": 0.02,
-    "uncited": 1.44,
-    "beyond_best": -0.79,
-    "weakest_clause": -0.09,
-    "pairs": -0.42,
-    "triples": -0.1,
-    "spliced": -0.78,
-    "length": 0.21,
+    "bias": -0.99,
+    "entailed": 0.34,
+    "weakest_clause": 0.12,
+    "copied": 1.04,
+    "spliced": -1.94,
 }
 
-_CLAUSE_BREAK = re.compile(r"[,;:]\s|\s(?:and|but|because|after|while|which|who)\s")
+_LEAD_IN = re.compile(
+    r"^(?:[-*•] |[0-9]{1,2}[.)] )?(?:(?:according to|based on) (?:the|this|your|our) (?:provided )?"
+    r"(?:agreement|context|contract|document|evidence|information|policy|record|source|text)s?, )?",
+    re.I,
+)
+_CLAUSE_BREAK = re.compile(
+    r"[,;:]\s|[()\[\]<>{}—]|\s-+\s|\s(?:and|but|because|after|while|which|who)\s"
+)
+_UNRELATED = 0.1  # an entailment score
 _WHOLE_FOR_JUDGE = 3000  # characters
 
 
@@ -60,7 +62,9 @@ class Reading(NamedTuple):
 
 
 def claims_in(text: str) -> list[str]:
-    return [unwrap(span.of(text)) for span in sentences(text)]
+    """Its sentences, without list marks or "according to the document"."""
+    found = [unwrap(span.of(text)) for span in sentences(text)]
+    return [_LEAD_IN.sub("", sentence) or sentence for sentence in found]
 
 
 def check_size(claims: Sequence[str]) -> None:
@@ -98,14 +102,42 @@ def read(source: Source, claim: str, entails: Entails) -> Support | Reading:
     # The model misses what is in a long premise, so it is given several short ones.
     choices = [[best], match.cover, [max(0, best - 1), best], match.ranked[1:2] or [best]]
     premises = {source.passage(choice): choice for choice in choices}
-    scores = dict(zip(premises, entails([(one, claim) for one in premises]), strict=True))
-    strongest = max(scores, key=lambda premise: round(scores[premise], 1))
+    pairs = [(premise, claim) for premise in premises]
+    by_clause = _clause_pairs(source, claim, match)
+    pairs = list(dict.fromkeys([*pairs, *chain(*by_clause)]))
+    scores = dict(zip(pairs, entails([respelt(*pair) for pair in pairs]), strict=True))
+    entailed = max(scores[premise, claim] for premise in premises)
+    clauses = {some[0][1]: max(scores[pair] for pair in some) for some in by_clause}
+    for clause, score in clauses.items():
+        if score < _UNRELATED and not any(map(source.has, keys(clause))):
+            return Support(0.0, "A part of it has nothing to do with the source.")
+    weakest = min(clauses.values(), default=entailed)
+    sentence, near = source.sentence(best), source.passage([*match.cover, *match.ranked])
     signals = {
         "bias": 1.0,
-        "entailed": _log_odds(max(scores.values())),
-        "entailed_by_cover": _log_odds(scores[source.passage(match.cover)]),
+        "entailed": _log_odds(entailed),
+        "weakest_clause": _log_odds(weakest),
+        "copied": float(_copied(claim, sentence, 2) == 1),
+        # Phrases joined from several sentences keep their words and often lose their truth.
+        "spliced": _copied(claim, near, 3) - _copied(claim, sentence, 3),
     }
-    return Reading(signals | _wording(source, claim, match), _spans(source, premises[strongest]))
+    cited = next(one for one in premises if scores[one, claim] >= entailed - 0.05)
+    return Reading(signals, _spans(source, premises[cited]))
+
+
+def _clause_pairs(source: Source, claim: str, match: Match) -> list[list[tuple[str, str]]]:
+    """For each clause of a claim that has several, its premises. One false clause hides easily."""
+    pieces = _CLAUSE_BREAK.split(claim)
+    foreign = [one.strip() for one in pieces if keys(one) and not any(map(source.has, keys(one)))]
+    clauses = [one for one in dict.fromkeys([*pieces, ", ".join(foreign)]) if len(keys(one)) > 1]
+    return [
+        [
+            (source.passage(source.match(clause).cover[:1] or match.cover[:1]), clause),
+            (source.passage(match.cover), clause),
+        ]
+        for clause in clauses
+        if len(clauses) > 1
+    ]
 
 
 async def put_to_judge(source: Source, claims: Sequence[str], judge: Judge) -> list[Support]:
@@ -144,26 +176,6 @@ def _settle(source: Source, claim: str, match: Match) -> Support | None:
     if absent:
         return Support(0.0, f"The source does not mention {', '.join(dict.fromkeys(absent))}.")
     return None
-
-
-def _wording(source: Source, claim: str, match: Match) -> dict[str, float]:
-    wanted = keys(claim)
-    novel = sum(not source.has(key) for key in wanted)
-    best, near = source.sentence(match.cover[0]), source.passage([*match.cover, *match.ranked])
-    cited = keys(source.passage(match.cover))
-    clauses = [found for clause in _CLAUSE_BREAK.split(claim) if len(found := keys(clause)) > 1]
-    return {
-        "novel": novel / max(1, len(wanted)),
-        "novel_count": math.log1p(novel),
-        "uncited": math.log1p(len(wanted - cited)),
-        "beyond_best": math.log1p(len(wanted - keys(best))),
-        "weakest_clause": min((len(one & cited) / len(one) for one in clauses), default=1.0),
-        "pairs": _copied(claim, near, 2),
-        "triples": _copied(claim, best, 3),
-        # Phrases joined from several sentences keep their words and often lose their truth.
-        "spliced": _copied(claim, near, 3) - _copied(claim, best, 3),
-        "length": math.log1p(len(wanted)),
-    }
 
 
 def _copied(claim: str, passage: str, length: int) -> float:

@@ -26,8 +26,7 @@ def tampering(claim: str, sentence: str) -> str:
     shared = [token for token in content if token in theirs]
     if len(shared) < 2 or len(shared) + 1 < _NEAR_COPY * len(content):
         return ""
-    named = {token for name in proper_names(claim) for token in _tokens(name)}
-    their_names = {token for name in proper_names(sentence) for token in _tokens(name)}
+    named, their_names = _names(claim), _names(sentence)
     edits = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
     for place, (action, start, end, first, last) in enumerate(edits):
         new, old = ours[start:end], theirs[first:last]
@@ -54,6 +53,14 @@ def tampering(claim: str, sentence: str) -> str:
 def _tokens(text: str) -> list[str]:
     found = words(_CONTRACTED.sub(" not", spelled_out(text)))
     return [word if word in _NEGATIONS else next(iter(terms(word)), word) for word in found]
+
+
+def _names(text: str) -> set[str]:
+    """With a first name that opens the sentence, which its surname gives away."""
+    found, opening = proper_names(text), re.findall(r"\w+", text)[:2]
+    if opening[1:] and opening[1] in found and opening[0].casefold() not in FUNCTION_WORDS:
+        found.append(opening[0])
+    return {token for name in found for token in _tokens(name)}
 
 
 def _anchored(edits: Sequence[tuple[str, int, int, int, int]], place: int) -> bool:

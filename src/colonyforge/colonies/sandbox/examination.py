@@ -1,6 +1,5 @@
 """What the embedded checker does inside its process. It sees text, and returns scores."""
 
-import re
 import sys
 from collections.abc import Mapping
 from functools import partial
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from colonyforge.grounding.particulars import about_another, identifiers
 from colonyforge.grounding.sources import Source, keys
 from colonyforge.grounding.support import Support, assess
 from colonyforge.grounding.words import is_english
@@ -17,8 +17,6 @@ _UNRELATED = 0.12
 _CLEARLY_RELATED = 0.4
 _CLEAR_LEAD = 0.25
 
-_IDENTIFIER = re.compile(r"\b(?=[\w-]*[0-9])(?=[\w-]*[A-Za-z]|[0-9]{5})\w[\w-]{2,}", re.ASCII)
-
 
 class Case(msgspec.Struct):
     claims: list[str]
@@ -27,6 +25,7 @@ class Case(msgspec.Struct):
     """What was asked in words, if the contract alone does not settle what the answer is about."""
     subjects: str = ""
     """The request's short values, which may name the order or the contract that is meant."""
+    records: list[str] = []
 
 
 class Findings(msgspec.Struct):
@@ -54,11 +53,12 @@ def serve(files: Mapping[str, str]) -> None:
 def examine(case: Case, entailment: str, embeddings: str) -> Findings:
     from colonyforge.models.entailment import entails
 
-    source = Source(case.grounds)
+    source = Source(case.grounds, case.records)
     supports = [assess(source, claim, partial(entails, model=entailment)) for claim in case.claims]
     cited = [span.of(case.grounds) for support in supports for span in support.citations]
     on_topic, responsive = _relevance(case, source, cited, embeddings)
-    return Findings(supports, on_topic, responsive and not _other_subject(case, cited))
+    astray = about_another(identifiers(case.subjects), " ".join([*case.claims, *cited]))
+    return Findings(supports, on_topic, responsive and not astray)
 
 
 def _relevance(case: Case, source: Source, cited: list[str], model: str) -> tuple[bool, bool]:
@@ -78,13 +78,3 @@ def _relevance(case: Case, source: Source, cited: list[str], model: str) -> tupl
     on_topic = shares_words or given >= _UNRELATED
     passed_over = best >= _CLEARLY_RELATED and best - given >= _CLEAR_LEAD
     return on_topic, on_topic and not passed_over
-
-
-def _other_subject(case: Case, cited: list[str]) -> bool:
-    """Whether order A-1 was asked about, and the answer is all about order A-2."""
-    asked, told = (
-        {name.casefold() for name in _IDENTIFIER.findall(text)}
-        for text in (case.subjects, " ".join([*case.claims, *cited]))
-    )
-    series = {re.sub("[0-9]", "0", name) for name in asked}
-    return asked.isdisjoint(told) and any(re.sub("[0-9]", "0", name) in series for name in told)

@@ -1,5 +1,6 @@
 """What an answer is checked against: the request's evidence and the colony's knowledge."""
 
+import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,7 @@ _LONGEST_QUERY = 1000
 class Ground:
     text: str
     origin: dict[str, Any]
+    records: Sequence[str] = ()
 
 
 class Grounds:
@@ -27,6 +29,7 @@ class Grounds:
     def __init__(self, parts: Sequence[Ground]) -> None:
         self._parts = parts
         self.text = "\n\n".join(part.text for part in parts)
+        self.records = [name for part in parts for name in part.records]
 
     def cite(self, span: Span) -> dict[str, Any]:
         end = 0
@@ -40,16 +43,16 @@ class Grounds:
 async def gather(trail: Trail, queries: Sequence[str]) -> Grounds:
     """Neither the input nor what the forge itself recorded counts: nobody vouches for those."""
     parts = [
-        Ground(_as_text(evidence.data, name), {"evidence_id": evidence.id, "name": name})
+        await asyncio.to_thread(_ground, evidence.data, {"evidence_id": evidence.id, "name": name})
         for name, evidence in dict(_evidence(trail.call)).items()
     ]
     if trail.call.setting.shelf:
         found: dict[tuple[str, str], Ground] = {}
         for query in dict.fromkeys(query[:_LONGEST_QUERY] for query in queries if query):
             for hit in await Knowledge(trail).search(query, _HITS_PER_CLAIM):
-                text = hit.text if hit.row is None else _as_text([hit.row], "")
                 origin = {"evidence_id": hit.evidence_id, "file": hit.file, "line": hit.line}
-                found.setdefault((hit.file, text), Ground(text, origin))
+                ground = Ground(hit.text, origin) if hit.row is None else _ground([hit.row], origin)
+                found.setdefault((hit.file, hit.text), ground)
         parts += found.values()
     return Grounds(parts)
 
@@ -63,6 +66,9 @@ def _evidence(call: Call) -> Iterator[tuple[str, Evidence]]:
     yield from call.evidence.items()
 
 
-def _as_text(data: Any, name: str) -> str:
-    value = data if isinstance(data, dict | list) else {name: data}
-    return "\n\n".join(statement.text for statement in statements(value))
+def _ground(data: Any, origin: dict[str, Any]) -> Ground:
+    stated = statements(data if isinstance(data, dict | list) else {origin["name"]: data})
+    text = "\n\n".join(statement.text for statement in stated)
+    # A row that is known by a small number cannot be told from a quantity.
+    records = {one.record for one in stated if not (one.record.isdigit() and len(one.record) < 4)}
+    return Ground(text, origin, sorted(records))

@@ -10,7 +10,7 @@ from colonyforge.colonies.sandbox.checker import Checker
 from colonyforge.colonies.sandbox.examination import Case, Findings
 from colonyforge.colonies.sandbox.grounds import gather
 from colonyforge.colonies.sandbox.judge import Hearing, own_judge
-from colonyforge.colonies.sandbox.statements import Statement, statements
+from colonyforge.colonies.sandbox.statements import Statement, claims_of
 from colonyforge.errors import Rejected
 from colonyforge.forges.call import Call
 from colonyforge.forges.trail import Trail
@@ -32,7 +32,7 @@ class Sandbox:
         values = [text for text in _strings(msgspec.json.decode(call.input)) if text.strip()]
         values = [text for text in values if len(text) <= _LONGEST_REQUEST]
         question = " ".join(text for text in values if len(text.split()) > 2 or not text.isascii())
-        stated = await asyncio.to_thread(statements, result, question)
+        stated = await asyncio.to_thread(claims_of, result, question, call.forge.output.schema)
         claims = [statement.text for statement in stated]
         check_size(claims)
         await trail.parents()
@@ -42,7 +42,7 @@ class Sandbox:
         # Named fields answer what their contract asks. Free text could be about anything.
         fields_only = all(statement.is_field for statement in stated)
         request = question or ("" if fields_only else call.forge.description)
-        case = Case(claims, grounds.text, request, " ".join(values))
+        case = Case(claims, grounds.text, request, " ".join(values), grounds.records)
         findings, model = await self._examine(call, case, replies)
 
         threshold = call.setting.refusal_threshold

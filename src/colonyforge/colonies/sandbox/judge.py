@@ -35,7 +35,7 @@ class Hearing:
         self.answered_by: list[str] = []
 
     async def examine(self, case: Case) -> Findings:
-        source = await asyncio.to_thread(Source, case.grounds)
+        source = await asyncio.to_thread(Source, case.grounds, case.records)
         supports = await put_to_judge(source, case.claims, self._rule)
         asked = {"request": case.request or case.subjects, "answer": case.claims}
         responds = True
