@@ -13,6 +13,7 @@ from colonyforge.errors import ColonyError, nearest
 from colonyforge.http import is_loopback
 from colonyforge.router.placement import Placement
 from colonyforge.router.project import routes_of
+from colonyforge.router.tokens import LINK_SECONDS
 from colonyforge.runtime import Runtime
 from colonyforge.server import supervisor
 from colonyforge.server.app import App
@@ -65,6 +66,11 @@ def serve_command(
     async def announce(app: App) -> None:
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         show(f"Serving {f'colony {colony}' if colony else 'the router'} at {url}")
+        if not colony:
+            everywhere = host in ("0.0.0.0", "::")
+            link = f"{f'http://localhost:{port}' if everywhere else url}/sign-in/"
+            show(f"Open the console (once, within {LINK_SECONDS // 60} minutes):")
+            show(f"  {link}{runtime.tokens.link()}")
         if not runtime.tokens.list():
             show("Every request needs a token: colony token create NAME --role caller")
 

@@ -12,7 +12,8 @@ from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
-from colonyforge.api import OPERATIONS, calls
+from colonyforge.api import OPERATIONS, calls, traffic
+from colonyforge.console import console_routes
 from colonyforge.errors import ColonyError
 from colonyforge.router import apart
 from colonyforge.router.shipping import Shipment
@@ -32,6 +33,7 @@ class App:
         self.stopping = False
         self._runtime = runtime
         self.metrics = Metrics(runtime)
+        traffic.watch(runtime, self.metrics.summary)
         self._execute = trace_requests(runtime, Handler(runtime, calls.execute))
         routes: list[BaseRoute] = [
             *(
@@ -44,6 +46,7 @@ class App:
             Route("/openapi.json", self._openapi),
             Route("/v1/colonies/{name}/openapi.json", self._openapi),
             WebSocketRoute(apart.PATH, self._take_calls),
+            *console_routes(runtime),
         ]
         handlers = {ColonyError: _refusal, HTTPException: _refusal}
         self._rest = Starlette(routes=routes, exception_handlers=handlers)  # type: ignore[arg-type]

@@ -1,0 +1,93 @@
+"""How to show a result. One that has a built-in's shape gets its view, whichever forge gave it."""
+
+import csv
+import io
+from collections import defaultdict
+from itertools import islice, pairwise
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from colonyforge.console.graphs import Edge, Node, picture
+
+MAX_ROWS = 200
+
+_SHAPES = {
+    "summarize": ("citations", "Summary"),
+    "relations": ("people", "Graph"),
+    "logs": ("findings", "Report"),
+    "clean": ("repaired", "Cleaned"),
+}
+_CONTEXT = 300
+_DRAWN_PAIRS = 30
+
+
+class Piece(NamedTuple):
+    """A stretch of the source, and the sentences that cite it. `skipped` characters follow it."""
+
+    text: str
+    sentences: list[int]
+    skipped: int = 0
+
+
+async def present(result: Any, params: Any) -> dict[str, Any]:
+    """The name of a template in results/, and what it needs."""
+    view, typed = _recognise(result)
+    shown = {"view": view, "result": typed}
+    source = params.get("text") if isinstance(params, dict) else None
+    if view == "summarize":
+        shown["source"] = _pieces(source, typed.citations) if isinstance(source, str) else []
+    elif view == "relations":
+        shown |= await _relations(typed.relations, typed.people)
+    elif view == "clean":
+        shown["tables"] = {part: _rows(text) for part, text in typed.contents.items()}
+        shown["most"] = MAX_ROWS
+    return shown
+
+
+def _recognise(result: Any) -> tuple[str, Any]:
+    for view, (sign, name) in _SHAPES.items():
+        if isinstance(result, dict) and sign in result:
+            shape = resolve_name(f"colonyforge.library.{view}.result:{name}")
+            try:
+                if result.keys() <= shape.model_fields.keys():
+                    return view, shape.model_validate(result)
+            except ValidationError:
+                continue
+    return "plain", result
+
+
+def _pieces(text: str, citations: list[Any]) -> list[Piece]:
+    """The text cut wherever a citation starts or ends, without long uncited stretches."""
+    cuts = {0, len(text), *(edge for one in citations for edge in (one.start, one.end))}
+    pieces = []
+    for start, end in pairwise(sorted(cut for cut in cuts if 0 <= cut <= len(text))):
+        citing = sorted({one.sentence for one in citations if one.start <= start < one.end})
+        if citing or end - start <= 4 * _CONTEXT:
+            pieces.append(Piece(text[start:end], citing))
+        else:
+            pieces.append(Piece(text[start : start + _CONTEXT], [], end - start - 2 * _CONTEXT))
+            pieces.append(Piece(text[end - _CONTEXT : end], []))
+    return pieces
+
+
+async def _relations(relations: list[Any], people: list[Any]) -> dict[str, Any]:
+    """A crowded graph says nothing, so only the pairs of the most mentioned people are drawn."""
+    mentions = defaultdict(int, {person.name: person.mentions for person in people})
+    labels: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for one in relations:
+        labels[one.a, one.b][one.relation] = None
+    pairs = sorted(labels, key=lambda pair: -min(mentions[name] for name in pair))[:_DRAWN_PAIRS]
+    places = {person.name: f"#person-{number}" for number, person in enumerate(people)}
+    nodes = {name: Node([name], link=places.get(name, "")) for pair in pairs for name in pair}
+    edges = [Edge(a, b, ", ".join(labels[a, b])) for a, b in pairs]
+    return {"picture": await picture(nodes, edges), "undrawn": len(labels) - len(pairs)}
+
+
+def _rows(text: str) -> list[list[str]]:
+    """The header, and one row more than is shown. A table that cannot be read is only offered."""
+    try:
+        return list(islice(csv.reader(io.StringIO(text)), MAX_ROWS + 2))
+    except csv.Error:
+        return []

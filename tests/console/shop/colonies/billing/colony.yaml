@@ -1,0 +1,1 @@
+description: Prices orders and moves money.
