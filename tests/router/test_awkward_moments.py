@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from colonyforge import ColonyError, Context, Decision, Runtime, Waiting, forge
-from colonyforge.api import Session, recall
+from colonyforge.api import Session, recall, runs
 from colonyforge.ledger import Ledger, encode
 from colonyforge.ledger.writer import Transaction
 from colonyforge.testing import Scripted
@@ -295,3 +295,9 @@ def test_a_yaml_forge_that_names_no_real_intent_is_refused_at_load(write, tools)
     write("colonies/one/forges/_inner.yaml", "prompt: Go.\ntools: [nope]")
     with pytest.raises(ColonyError, match=r"yaml:2: .*no (intent 'nope'|version v2)"):
         Runtime.open()
+
+
+async def test_resuming_in_the_background_is_bounded_like_starting(runtime, monkeypatch):
+    monkeypatch.setattr("colonyforge.router.runs.MAX_BACKGROUND_RUNS", 0)
+    refused = await failure(runs.resume_run(Session(runtime), id="any", background=True))
+    assert refused.code == "rate_limited"

@@ -319,3 +319,33 @@ async def test_the_limits_of_a_colony_at_an_endpoint_hold(project, endpoint, wri
     async with Runtime.open() as runtime:
         await runtime.execute("fraud", {"amount": 0})
         assert (await refusal(runtime)).code == "rate_limited"
+
+
+@pytest.mark.parametrize("reached", [True, False])
+async def test_no_fallback_follows_a_call_to_an_endpoint_that_may_have_acted(
+    endpoint, dead, write, reached
+):
+    url = (await endpoint(503)).url if reached else dead
+    relay = "@forge\nasync def relay(ctx, amount: float):\n    return await ctx.call('bank')"
+    write("colonies/main/forges/fraud.py", MAIN + relay)
+    write("colonies/spare/forges/fraud.py", SPARE)
+    write(
+        "router.yaml",
+        f"""
+        intent_mapping:
+          - {{intent: fraud, colonies: [{{name: main, forge: relay, fallback_colony: spare}}]}}
+          - {{intent: bank, colonies: [{{name: far, endpoint: {url}}}]}}
+        """,
+    )
+    async with Runtime.open() as runtime:
+        if reached:
+            assert (await refusal(runtime)).code == "colony_unavailable"
+        else:
+            assert (await runtime.execute("fraud", {"amount": 0})).colony == "spare"
+
+
+async def test_names_may_be_in_any_script(write, scripted):
+    write("colonies/客服/forges/f.yaml", "name: résumé\nprompt: Go.")
+    write("router.yaml", "intent_mapping: [{intent: 退款, colonies: [{name: 客服}]}]")
+    async with Runtime.open(model=scripted(["好"])) as runtime:
+        assert (await runtime.execute("退款")).colony == "客服"

@@ -93,6 +93,7 @@ async def resume_run(
 ) -> dict[str, Any]:
     """Go on from the last finished step. `evidence` replaces any that has expired."""
     if background and not (evidence or yes):
+        session.runs.check_room()
         await session.runs.carry_on(session.runs.own(id))
         return {"status": "started", "run_id": id}
     return (await session.runs.resume(id, evidence=evidence, yes=yes)).envelope()

@@ -84,6 +84,8 @@ class Call:
     """It has ended or been given up on, though a thread or a task that it started may live on."""
     acting = False
     """Its side effect is under way, and runs to its end whoever gives up."""
+    unrepeatable = 0
+    """How many calls below it have reached something that may not be tried twice."""
     successor: "Call | None" = None
     """The same request, as the last replica or fallback got it."""
     tips: Sequence[str] = ()

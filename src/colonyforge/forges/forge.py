@@ -28,7 +28,9 @@ from colonyforge.forges.durations import Duration, milliseconds
 
 R = TypeVar("R")
 
-NAME_PATTERN = r"^\w[\w.-]{0,99}$"
+# In a JSON Schema `\w` is ASCII, so the letters of other scripts are spelt out.
+_LETTER = r"\w\u00c0-\u1fff\u3040-\ud7a3"
+NAME_PATTERN = rf"^[{_LETTER}][{_LETTER}.-]{{0,99}}$"
 
 
 class Options(TypedDict, total=False):

@@ -97,10 +97,16 @@ class Router:
             return Answer(finished.data, finished.record)
         assert call.parent
         intent, version = self._find(target, call.parent.setting.colony)
+        replicas = intent.choose(version)
+        at_risk = [] if replicas[0].forge.repeatable else list(call.parent.callers())
+        for caller in at_risk:
+            caller.unrepeatable += 1
         try:
-            return await self._route(call, intent.choose(version))
+            return await self._route(call, replicas)
         except ColonyError as error:
             error.details.pop("acted", None)  # it says nothing about what the caller has done
+            for caller in at_risk if error.details.get("repeatable") else ():  # never reached
+                caller.unrepeatable -= 1
             raise
 
     def describe(self, target: str | Forge[Any], colony: str) -> Description:
@@ -176,7 +182,9 @@ class Router:
                 again = error.code == "colony_unavailable" and error.details.get("repeatable")
                 waiting = (waiting[1:] if again else []) or route.fallback
                 out_of_time = deadline is not None and deadline <= time.monotonic()
-                if not waiting or out_of_time or effects.started_in(ledger, run_id, call.path):
+                if not waiting or out_of_time:
+                    raise
+                if call.unrepeatable or effects.started_in(ledger, run_id, call.path):
                     raise
                 try:
                     first.successor = call = await call.hand_on()

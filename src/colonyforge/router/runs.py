@@ -77,12 +77,16 @@ class Runs:
 
     async def start(self, request: Request) -> str:
         """Check and record a request, and carry it out in the background. Returns the run's id."""
-        if len(self._router.background) >= MAX_BACKGROUND_RUNS:
-            message = f"{MAX_BACKGROUND_RUNS} runs are in the background already. Try again."
-            raise ColonyError("rate_limited", message, retry_after=5)
+        self.check_room()
         first = await self._router.enqueue(request)
         await self.carry_on(first, request.target)
         return first.id
+
+    def check_room(self) -> None:
+        """Refuse further work for the background when there is too much."""
+        if len(self._router.background) >= MAX_BACKGROUND_RUNS:
+            message = f"{MAX_BACKGROUND_RUNS} runs are in the background already. Try again."
+            raise ColonyError("rate_limited", message, retry_after=5)
 
     async def carry_on(self, first: Evidence, target: str | Forge[Any] | None = None) -> None:
         """Resume a run in the background. What becomes of it is in the ledger."""
