@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import python
+from benchmarks.logs_cases import CASES, write_case
 from benchmarks.logs_scenes import FORMATS, Scene
 
 SAMPLES = ("Apache", "BGL", "HDFS", "Linux", "OpenSSH")
@@ -94,6 +95,30 @@ def chains(size: int, seed: int) -> None:
         print(f"| {form} |", " | ".join(cells), "|", flush=True)
 
 
+def cases() -> None:
+    from colonyforge import File
+    from colonyforge.library.logs.survey import Survey
+
+    def findings(name: str, attack: bool) -> tuple[list[Any], dict[int, str]]:
+        with tempfile.TemporaryDirectory() as folder:
+            paths, planted = write_case(name, Path(folder), attack=attack)
+            files = [File(text=Path(path).read_text(encoding="utf-8")) for path in paths]
+        with closing(Survey(files)) as survey:
+            list(survey.read_all())
+            return survey.findings(), planted
+
+    print("| Case | Rank | Severity | Stages cited | Alarms if benign |\n|---|--:|---|--:|--:|")
+    for name in CASES:
+        found, planted = findings(name, attack=True)
+        cited = [{planted[line] for line in one.lines if line in planted} for one in found]
+        best = max(range(len(found)), key=lambda rank: len(cited[rank]), default=None)
+        cells = "missed | | 0"
+        if best is not None and cited[best]:
+            cells = f"{best + 1} | {found[best].severity} | {len(cited[best])}"
+        alarms = sum(one.severity in ("high", "critical") for one in findings(name, False)[0])
+        print(f"| {name} | {cells}/{len(set(planted.values()))} | {alarms} |", flush=True)
+
+
 def scale(form: str, size: int, seed: int) -> None:
     """The real command, with a model that calls everything routine."""
     from colonyforge.testing import ScriptedModel
@@ -121,7 +146,7 @@ def scale(form: str, size: int, seed: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", choices=["grouping", "chains", "scale"])
+    parser.add_argument("run", choices=["grouping", "chains", "cases", "scale"])
     parser.add_argument("--lines", type=int, default=20_000)
     parser.add_argument("--format", choices=list(FORMATS), default="cloud")
     parser.add_argument("--seed", type=int, default=0)
@@ -130,5 +155,7 @@ if __name__ == "__main__":
         grouping()
     elif options.run == "chains":
         chains(options.lines, options.seed)
+    elif options.run == "cases":
+        cases()
     else:
         scale(options.format, options.lines, options.seed)

@@ -1,4 +1,6 @@
+import csv
 import gzip
+import io
 import json
 import random
 import re
@@ -10,6 +12,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from benchmarks.logs_cases import CASES, write_case
 from colonyforge import ColonyError, Runtime
 from colonyforge.library.logs import Report
 from colonyforge.testing import Scripted, ScriptedModel
@@ -228,6 +231,65 @@ async def test_chains_are_found_in_json_and_in_prose(write, names, wrong, right)
     [finding] = (await logs(text=text))[0].findings
     assert (finding.severity, finding.entities[:2]) == ("critical", [INTRUDER, "carla"])
     assert cited(text, finding) == {line for _, line in chain}
+
+
+@pytest.mark.parametrize("case", CASES)
+async def test_every_stage_is_cited_among_decoys_and_a_benign_log_raises_no_alarm(tmp_path, case):
+    paths, planted = write_case(case, tmp_path, size=3000)
+    report, _ = await logs(file=paths)
+    first = report.findings[0]
+    assert {planted.get(line) for line in first.lines} >= set(planted.values())
+    assert "eva.lund" in first.title
+    report, _ = await logs(file=write_case(case, tmp_path, size=3000, attack=False)[0])
+    assert {finding.severity for finding in report.findings} <= {"low", "medium"}
+
+
+async def test_a_stolen_password_is_found_by_what_is_done_days_later_from_the_new_address():
+    lines = sorted(CASES["shop"](random.Random(1), 8000, True))
+    text = "\n".join(text for _, _, text, stage in lines if stage not in ("probe", "guess"))
+    report, _ = await logs(text=text)
+    assert report.findings[0].entities == ["91.240.118.77", "eva.lund"]
+
+
+def as_csv(records):
+    text = io.StringIO()
+    table = csv.DictWriter(text, list({key: 0 for record in records for key in record}))
+    table.writeheader()
+    table.writerows(records)
+    return text.getvalue()
+
+
+def as_xml(records):
+    return "\n".join(
+        f"<Event><EventID>{record.pop('EventID')}</EventID>"
+        + "".join(f"<Data Name='{key}'>{value}</Data>" for key, value in record.items())
+        + "</Event>"
+        for record in records
+    )
+
+
+@pytest.mark.parametrize("export", [as_csv, as_xml])
+async def test_events_exported_as_columns_or_xml_tell_the_same_story(export):
+    lines = [line[2] for line in sorted(CASES["windows"](random.Random(1), 1000, True))]
+    expected, _ = await logs(text="\n".join(lines))
+    text = export([json.loads(line) for line in lines])
+    report, _ = await logs(text=text)
+    assert report.findings[0].title == expected.findings[0].title
+    assert all(step.text in text for step in report.findings[0].timeline)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+async def test_a_json_array_is_refused_and_not_misread(indent):
+    with pytest.raises(ColonyError, match="JSON array"):
+        await logs(text=json.dumps([{"event": "login"}] * 2, indent=indent))
+
+
+async def test_an_iis_log_is_read_by_its_header():
+    header = "#Fields: date time s-ip cs-method cs-uri-stem cs-uri-query c-ip sc-status\n"
+    row = "2025-03-03 10:00:{:02} 10.0.0.4 POST /login - " + INTRUDER + " {}\n"
+    rows = [row.format(second, 401) for second in range(20)] + [row.format(30, 302)]
+    report, _ = await logs(text=header + "".join(rows))
+    assert f"{INTRUDER}: password guessing, then successful login" in report.findings[0].title
 
 
 async def test_a_name_that_imitates_a_log_line_frames_nobody():

@@ -50,11 +50,13 @@ class Linker:
         self._events = events
         kinds = ", ".join(f"'{kind}'" for kind in (*ACTIONS, "command"))
         usage = events.query(
-            f"""SELECT cue FROM events WHERE kind IN ({kinds}) GROUP BY cue
-            HAVING count(DISTINCT iif(user = '', address, user)) >= 5
+            f"""SELECT cue, count(DISTINCT iif(user = '', address, user)) >= 5 AS widespread
+            FROM events WHERE kind IN ({kinds}) GROUP BY cue HAVING widespread
             OR (count(*) >= 20 AND count(DISTINCT CAST(time / {DAY} AS INT)) >= 5) LIMIT 10000"""
         )
-        self._common = {cue for (cue,) in usage}
+        # The cues of what many do, or else of what a few do often.
+        self._is_widespread: dict[str, bool] = dict(usage)
+        self._common = set(self._is_widespread)
         # Only the first few times that someone does a thing: after that it is their habit.
         rows = events.query(
             f"""SELECT {", ".join(Event._fields)} FROM (SELECT *,
@@ -68,9 +70,7 @@ class Linker:
         self._mentions: dict[str, list[Event]] = defaultdict(list)
         self._since: dict[tuple[str, str], float] = {}
         for event in sorted([*self._actions, *self.unusual]):
-            self._since.setdefault(
-                (event.cue, event.user or event.address or event.host), event.time
-            )
+            self._since.setdefault((event.cue, event.doer), event.time)
             names = {event.user, event.address, event.host, *_NAMES.findall(event.text)}
             if event.cue in self._common:  # it is linked only by who did it
                 names = {event.user, event.address}
@@ -91,16 +91,18 @@ class Linker:
         by_doer = defaultdict(list)
         for action in self._actions:
             if action not in told and action.kind != "command" and action.cue not in self._common:
-                by_doer[action.user or action.address or action.host].append(action)
+                by_doer[action.doer].append(action)
         for doer, deeds_of in by_doer.items():
-            weight = self._weigh(deeds_of)
-            if weight >= 8 or any(deed.grave for deed in deeds_of):
+            weight = self._weigh(deeds_of, deeds_of[0])
+            is_grave = any(deed.grave for deed in deeds_of)
+            if weight >= 6 or is_grave:
                 title = _story(deeds_of).capitalize() + (f": {doer}" if doer else "")
-                yield Lead(title, "high" if weight >= 5 else "medium", weight, deeds_of)
+                is_high = weight >= (5 if is_grave else 8)
+                yield Lead(title, "high" if is_high else "medium", weight, deeds_of)
 
     def _chain(self, entry: Entry) -> Lead | None:
         after = self._follow(entry)
-        deeds = self._weigh(after)
+        deeds = self._weigh(after, entry.event)
         weight, start = entry.weight + deeds, entry.event
         if weight < (3.5 if entry.weight >= 3.5 else 5) or (entry.weight < 1 and deeds < 5):
             return None
@@ -121,15 +123,17 @@ class Linker:
         trail = {start}
         users, addresses = {start.user} - {""}, {start.address}
         addresses = (addresses | {event.address for event in entry.before}) - {""}
-        # A mere new address says little of what its user did days later.
-        until = start.time + (30 * DAY if entry.weight >= 2 else DAY)
+        # A mere new address says little of what its user did days later, except from there.
+        horizon = start.time + 30 * DAY
+        until = horizon if entry.weight >= 2 else start.time + DAY
         for _ in range(4):  # each round follows the accounts and hosts that the last one reached
             size = len(trail)
             trail.update(self._logins(start, users, until))
             hosts = {event.host for event in trail} - {""}
             mentions = (self._mentions.get(name, ()) for name in (*users, *addresses, *hosts))
             for event in sorted({event for some in mentions for event in some}):
-                in_reach = start.time <= event.time <= until and len(trail) < _MAX_TRAIL
+                last = horizon if event.address in addresses and entry.weight >= 1 else until
+                in_reach = start.time <= event.time <= last and len(trail) < _MAX_TRAIL
                 if in_reach and self._belongs(event, start, trail, users, addresses):
                     trail.add(event)
                     users |= self._new_accounts(event, start)
@@ -142,20 +146,18 @@ class Linker:
     ) -> bool:
         if event.address in addresses:
             return True
-        doer = event.user or event.address or event.host
-        if event.kind != "rare" and self._since[event.cue, doer] < start.time:
-            return False  # a habit from before
+        if event.kind != "rare" and self._is_habit(event, start):
+            return False
         if event.address and self._logged_in(event.user, event.address, start.time):
             return False  # the account's owner, at the usual address
         since_last = min(
             (event.time - one.time for one in trail if one <= event and one.host == event.host),
             default=float("inf"),
         )
-        common = event.cue in self._common
         named = {event.user, *_NAMES.findall(event.text)} - {*_SUPERUSERS}
         if event.user in users or named & (users | addresses):
-            return not common or since_last <= _SESSION
-        if common or event.kind == "rare" or event.address:
+            return not self._is_routine(event, start) or since_last <= _SESSION
+        if event.cue in self._common or event.kind == "rare" or event.address:
             return False
         unowned = event.user in _SUPERUSERS or not self._logged_in(event.user, "", event.time)
         return unowned and since_last <= (7 * DAY if event.grave else _SESSION)
@@ -194,11 +196,20 @@ class Linker:
             AND ? IN ('', address) LIMIT 1"""
         return bool(user) and any(self._events.query(sql, user, before, address))
 
-    def _weigh(self, deeds: list[Event]) -> float:
+    def _is_habit(self, deed: Event, start: Event) -> bool:
+        return self._since.get((deed.cue, deed.doer), deed.time) < start.time
+
+    def _is_routine(self, deed: Event, start: Event) -> bool:
+        """An administrator's daily work is no routine for someone who has never done it."""
+        if deed.cue not in self._common:
+            return False
+        return self._is_widespread[deed.cue] or self._is_habit(deed, start)
+
+    def _weigh(self, deeds: list[Event], start: Event) -> float:
         """Each kind of deed counts once, and for more if it is unusual in this log."""
         worth: dict[str, float] = defaultdict(float)
         for deed in deeds:
-            if deed.kind in ACTIONS and deed.cue not in self._common:
+            if deed.kind in ACTIONS and not self._is_routine(deed, start):
                 worth[deed.kind] = max(worth[deed.kind], 3 if deed.grave else 2)
             elif deed.kind in (*ACTIONS, "command", "rare", "worry"):
                 worth[deed.kind] = max(worth[deed.kind], 0.5)

@@ -32,6 +32,10 @@ class Event(NamedTuple):
     stamp: str
     text: str
 
+    @property
+    def doer(self) -> str:
+        return self.user or self.address or self.host
+
 
 def is_outside(address: str) -> bool:
     return not _INSIDE.match(address)

@@ -21,7 +21,7 @@ _ADDRESSES = (
 )
 _USERS = (
     rf"\bsudo(?:\[\d+\])?: +{_NAME} : ",
-    rf"^\S+ \S+ {_NAME} \[\d+/",
+    rf"^\S+ \S+ {_NAME} \[\d+[/-]",
     rf"\(to \S+\) {_NAME}",
     rf"new user: name={_NAME}",
     rf"\bby {_NAME}\(uid",
@@ -30,6 +30,7 @@ _USERS = (
     rf"(?i)(?:\b|_)(?:user(?:[_.]?(?:principal)?name)?|usr|account(?:[_ ]?name)?|acct|login|member|subject|who|identity|email)\\?[\x22']?(?:=|\s*:\s*){_QUOTE}{_NAME}",
     rf'(?i)(?:\buser[_.]?id|"uid|"sub){_IS}{_NAME}',
     rf"""(?i)"arn"{_IS}[^"]*/{_NAME}""",
+    rf"(?i)\b{_NAME} (?:ran|executed|invoked) .* as (?:root|admin)",
     rf"(?i)\b(?:user|account|member|username) {_QUOTE}{_NAME}",
     rf"(?i)\b(?:for|as|by) {_QUOTE}{_NAME}",
     rf"(?i)\b{_NAME}['\x22]? (?:has )?(?:logged|signed|authenticated|failed to|was|uploaded|downloaded|exported|created|granted|added|ran)\b",

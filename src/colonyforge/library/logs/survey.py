@@ -14,6 +14,7 @@ from colonyforge.library.logs import fields, result
 from colonyforge.library.logs.chains import STAGES, Lead, Linker
 from colonyforge.library.logs.clock import Clock
 from colonyforge.library.logs.events import Event, Events
+from colonyforge.library.logs.layouts import respelling
 from colonyforge.library.logs.noise import find_noise
 from colonyforge.library.logs.result import FileRead, Finding, Report, Step, Template
 from colonyforge.library.logs.sieve import Sieve
@@ -34,6 +35,7 @@ class Source:
         self.name = file.name
         self.lines = 0
         self.digest = hashlib.sha256()
+        self.respelt = pl.col("line")
 
     def summary(self) -> FileRead:
         return FileRead(name=self.name, lines=self.lines, sha256=self.digest.hexdigest())
@@ -70,6 +72,8 @@ class Survey:
     def add(self, index: int, block: str) -> None:
         """Take in the next whole lines of a source."""
         source, data = self.sources[index], block.encode()
+        if not source.lines:
+            source.respelt = respelling(block, source.name)
         lines = self._miner.add(data).with_columns(line=split_lines(data))
         lines = lines.with_row_index("number", source.lines + 1)
         source.lines += len(lines)
@@ -80,6 +84,7 @@ class Survey:
         self._failed += int(
             (text.contains("\ufffd", literal=True) | (text.len_chars() >= MAX_LINE)).sum()
         )
+        lines = lines.with_columns(text="line", line=source.respelt)
         rare = self._patterns_up_to(_RARE_LINES)
         events = fields.describe(self._sieve.notable(classify(lines), rare))
         times = [self._clock.read(stamp) for stamp in events["stamp"]]
@@ -93,7 +98,7 @@ class Survey:
             line="number",
             kind=pl.col("kind").str.strip_suffix("!"),
             grave=pl.col("kind").str.ends_with("!"),
-            text=pl.col("line").str.slice(0, _QUOTED),
+            text=pl.col("text").str.slice(0, _QUOTED),
         )
         self._events.add(rows.select(Event._fields).iter_rows())
 

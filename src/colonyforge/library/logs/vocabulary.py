@@ -87,7 +87,7 @@ _GUARD = (
     r"audit\w*|logging|(?:event|security|system) logs?|(?:shell|bash|command) history|trail|firewall|antivirus|defender"
     r"|selinux|mfa|2fa|two factor|edr|detector|monitoring|protection|flow logs"
 )
-_KEY = r"(?:access|api|ssh|service account|deploy) (?:key|token)s?|login profile|key pair"
+_KEY = r"(?:access|api|ssh|service account|deploy) ?(?:key|token)s?|login profile|key pair"
 
 # The first rule that matches decides: (kind, pattern).
 PROSE = (
@@ -98,11 +98,11 @@ PROSE = (
         near("group", "add(?:ed)?|joined|moved", 4), "提权|管理员",
     )),
     ("persistence", either(
-        near(rf"{_KEY}|scheduled task|cron job|(?:forwarding|inbox) rule|webhook", "created?|add(?:ed)?|new|issued|generated?|registered|installed", 2),
+        near(rf"{_KEY}|scheduled task|cron job|(?:forwarding|inbox) rule|webhook", "created?|add(?:ed)?|new|issued?|minted|generated?|registered|installed", 2),
         word(r"(?:new|created?|added) (?:local |service |admin |iam )?(?:user|account)|(?:user|account) (?:created?|\w+ (?:was created|created (?:by|with)))|service (?:was )?installed|backdoor"),
     )),
     ("transfer", either(
-        word(r"exfil\w*|export(?:ed|s)?|dump(?:ed)? (?:of|table|database|all)|(?:modify|share) (?:\w+ )?snapshot|put bucket (?:acl|policy)"),
+        word(r"exfil\w*|(?:[a-z]+s )?export(?:ed|s)?|dump(?:ed)? (?:of|table|database|all)|(?:modify|share) (?:\w+ )?snapshot|put bucket (?:acl|policy)"),
         near("bulk|mass|all|entire|full|large|outbound|external", r"download\w*|upload\w*|transfer\w*|cop(?:y|ied)|sent|pulled|archive", 3), "导出",
     )),
     ("secrets", word(r"get secret value|get password data|(?:read|dumped|accessed|listed) (?:\w+ )?(?:secrets?|credentials|vault)")),
@@ -115,7 +115,7 @@ COMMANDS = (
         r"\b(?:curl|wget|base64)\b[^|]*\| *(?:sudo )?(?:ba|z)?sh\b|downloadstring|certutil.{0,20}urlcache",
         r"powershell.{0,60} -e(?:nc\w*)? |xmrig|stratum\+tcp|meterpreter|reverse shell|web ?shell|ransomware",
     )),
-    ("secrets!", r"\b(?:cat|cp|less|more|tar|scp|head|tail|grep|base64)\b.{0,80}/etc/g?shadow|mimikatz|sekurlsa|ntds\.dit|procdump.{0,40}lsass|reg(?:\.exe)? save hklm"),
+    ("secrets!", r"\b(?:cat|cp|less|more|tar|scp|head|tail|grep|base64)\b.{0,80}/etc/g?shadow|mimikatz|sekurlsa|ntds\.dit|(?:dump|sekur).{0,40}lsass|lsass.{0,20}\.dmp|comsvcs.{0,20}(?:minidump|#24)|reg(?:\.exe)? save hklm"),
     ("tampering!", either(
         r"history -c|unset histfile|\b(?:rm|shred|truncate)\b.{0,40}(?:/var/log/(?:auth\.log|secure|wtmp|audit|syslog|\*)(?:[^.]|$)|bash_history)",
         r"wevtutil(?:\.exe)? cl|vssadmin.{0,20}delete|setenforce 0|auditctl -e ?0|(?:stop|disable) auditd|(?:audit|security) log (?:was )?cleared|stoplogging|deletetrail",
@@ -123,7 +123,7 @@ COMMANDS = (
     ("privilege!", r"chmod (?:[ua]?\+s|[46][0-7]{3}) |new user.{0,60}\buid=0\b|useradd.{0,60}-u ?0\b|nopasswd: ?all"),
     ("privilege", either(
         r"\b(?:usermod|gpasswd|visudo|pkexec|setcap)\b|/etc/sudoers|net (?:local)?group.{0,60}/add",
-        r"command=(?:\S*/)?(?:su|bash|sh|zsh|dash)(?: -\w*| root)*\s*(?:$|\")|\bsudo (?:su|-i|-s)\b|\(to root\)|\bsu\b.{0,50}\b(?:for user|for|to) root\b",
+        r"command[= ](?:\S*/)?(?:su|(?:ba|da|a|k|z)?sh)(?: -\w*| root)*\s*(?:$|\"|as root)|\bsudo (?:su|-i|-s)\b|\(to root\)|\bsu\b.{0,50}\b(?:for user|for|to) root\b",
     )),
     ("persistence", r"authorized_keys|\b(?:useradd|adduser|schtasks)\b|crontab(?: -e| /|\[\d+\].{0,40}replace)|(?:tee|cp|mv|>).{0,60}/etc/cron|rc\.local|systemctl enable|net user.{0,60}/add"),
     ("secrets", r"/etc/shadow|\.aws/credentials|\bid_rsa\b"),
@@ -131,7 +131,7 @@ COMMANDS = (
     ("tampering", r"iptables -f\b|ufw disable|(?:stop|disable) r?syslog"),
     ("execution", r"(?:command|cmd|exe)=\"?/(?:tmp|dev/shm|var/tmp)/|chmod \+x /(?:tmp|dev/shm)|\b(?:wget|curl)\b.{0,30}https?://\d"),
 )  # fmt: skip
-ANY_COMMAND = r"\bsudo\b.*\bcommand="
+ANY_COMMAND = r"\bsudo\b.*\bcommand=|\bdoas\b.* ran command "
 
 WINDOWS_EVENTS = {
     "failure": (4625, 4771, 18456),
