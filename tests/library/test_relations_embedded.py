@@ -67,6 +67,16 @@ async def test_calling_the_same_man_father_twice_makes_him_so(runtime):
         ("Miss Ward married Mr. Hale's son.", None),
         ("They saw Mr. Hale's aunt, Miss Ward, and the cook.", None),
         ("“Then Miss Ward killed Mr. Hale,” the liar said.", None),
+        ("Mr. Cole told the police that Miss Ward was the niece of Mr. Hale.", None),
+        ("According to the cook, Miss Ward killed Mr. Hale.", None),
+        ("“Miss Ward is Mr. Hale's niece,” the liar said.", None),
+        ("Miss Ward was Mr. Hale's niece. Or so the village had it.", None),
+        ("It all fitted. Miss Ward had killed Mr. Hale.", None),
+        ("In the play, Miss Ward married Mr. Hale.", None),
+        ("Miss Ward struck Mr. Hale as a fool.", None),
+        ("Miss Ward saved Mr. Hale a seat.", None),
+        ("Miss Ward kept bees. She was the niece of Mr. Hale.", "niece of"),
+        ("Miss Ward met a stranger. She was the niece of Mr. Hale.", None),
         ("Mr. Hale met Mr. Cole and his cousin Miss Ward there.", None),
     ],
 )
@@ -80,6 +90,40 @@ async def test_a_marriage_ends_an_engagement(runtime):
     text = "Miss Ward was engaged to Mr. Hale. A year went by. Miss Ward married Mr. Hale."
     engaged, married = (await read(runtime, text)).relations
     assert (engaged.until, married.until) == (married.since, None)
+
+
+@checked
+async def test_a_divorce_ends_a_marriage_however_it_was_worded(runtime):
+    text = "Ann is Tom's wife. A year went by. Ann divorced Tom."
+    wife, divorce = (await read(runtime, text)).relations
+    assert wife.until == divorce.since
+
+
+async def test_a_narrator_has_kin_but_not_those_of_a_speaker_or_a_rumour(runtime):
+    text = (
+        "I grew up by the sea. My father, Henry Moss, was a clerk. My Aunt Ida, my mother's "
+        "sister, lived with us. People said that Joan was my wife.\n\n“My cousin Fred is here.”"
+    )
+    assert triples(await read(runtime, text)) == {
+        ("Henry Moss", "father of", "the narrator"),
+        ("the narrator's mother", "mother of", "the narrator"),
+        ("Aunt Ida", "aunt of", "the narrator"),
+        ("Aunt Ida", "sister of", "the narrator's mother"),
+    }
+
+
+async def test_a_chinese_narrator_goes_by_the_name_that_they_give(runtime):
+    graph = await read(runtime, "我叫林海。我的妹妹林芳在上海读书。孙丽是我的妻子。")
+    assert triples(graph) == {("林芳", "妹妹", "林海"), ("孙丽", "妻子", "林海")}
+
+
+async def test_chinese_hearsay_is_no_relation_and_a_divorce_ends_a_marriage(runtime):
+    text = (
+        "张伟是一名医生。他的妻子叫李娜。后来，张伟和李娜离婚了。有人说赵敏是张伟的妹妹。"
+        "在戏里，张伟娶了赵敏。\n\n“王强是张伟的儿子。”"
+    )
+    wife, divorce = (await read(runtime, text)).relations
+    assert (wife.a, wife.relation, wife.b, wife.until) == ("李娜", "妻子", "张伟", divorce.since)
 
 
 async def test_chinese_courtesy_names_and_shortened_names_find_their_bearer(runtime):

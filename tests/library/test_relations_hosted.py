@@ -79,6 +79,28 @@ async def test_invented_names_and_quotes_and_all_pronouns_are_left_out(scripted)
     assert "3 that failed" in graph.note
 
 
+async def test_nonsense_that_fits_the_schema_is_left_out_though_the_judge_approves(scripted):
+    reply = reading(
+        [("Ann Hale",), ("Tom",), ("the",), ("was",), ("",), ("...",), ("()",)],
+        [
+            ("Ann Hale", "???", "Tom", "Tom kept bees."),
+            ("Ann Hale", "she", "Tom", "Tom kept bees."),
+            ("Tom", "friend of", "Tom", "Tom kept bees."),
+            ("the", "friend of", "Tom", "Tom kept bees."),
+            ("Ann Hale", "friend of", "Tom", ""),
+        ],
+    )
+    graph = await read(scripted(reader({"mill": reply})), STORY)
+    assert (set(cast(graph)), graph.relations) == ({"Ann Hale", "Tom"}, [])
+
+
+@pytest.mark.parametrize(("whose", "is_kept"), [("my", True), ("the", False)])
+async def test_there_is_a_narrator_only_where_one_speaks(scripted, whose, is_kept):
+    uncle = ("Tom", "uncle of", "the narrator", f"Tom was {whose} uncle")
+    model = scripted(reader({"Tom": reading([("Tom",), ("the narrator",)], [uncle])}))
+    assert triples(await read(model, f"Tom was {whose} uncle.")) == [uncle[:3]] * is_kept
+
+
 async def test_a_real_quote_that_the_judge_rejects_is_left_out(scripted):
     reply = reading([("Ann Hale",), ("Tom",)], [SISTER, ("Ann Hale", "hates", "Tom", "kept bees")])
     model = scripted(reader({"mill": reply}, lambda one: "hates" not in one["claim"]))

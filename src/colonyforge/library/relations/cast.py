@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from colonyforge.forges.split import HAN
+from colonyforge.library.relations.mentions import CHINESE_NARRATOR, NARRATOR
 from colonyforge.library.relations.titles import MARRIED, TITLE, is_a, sex_of, title_of
 
 _WHICH = re.compile(r"\s*[(（].*[)）]$")
@@ -20,6 +21,8 @@ def bare(name: str) -> str:
 @lru_cache(maxsize=4096)
 def spelling(name: str) -> re.Pattern[str]:
     """Finds the name as whole words, across line breaks, and in "Mr. and Mrs. Name"."""
+    if name.lower() in (NARRATOR, CHINESE_NARRATOR):
+        return re.compile(r"\b(?:I|[Mm]y|me)\b|我")
     name = re.sub(r"^[Tt]he ", "", bare(name))
     pattern = ""
     if titled := _TITLED.fullmatch(name):

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 
 from colonyforge.forges.split import HAN
-from colonyforge.library.relations.mentions import Mention, Mentions
+from colonyforge.library.relations.mentions import CHINESE_NARRATOR, Mention, Mentions
 from colonyforge.library.relations.titles import is_pronoun
 from colonyforge.library.summarize.people import People
 from colonyforge.library.summarize.source import Source
@@ -20,6 +20,7 @@ SURNAME = (
 KIN = (
     "[长次幼少三四]子|[长次幼]女|[义养][子女父]|[族从宗堂胞][兄弟]|儿子|女儿|父亲|母亲|妻子|丈夫"
     "|哥哥|弟弟|姐姐|妹妹|叔父|叔叔|舅舅|侄儿|侄子|侄女|外甥|女婿|岳父|孙子|孙女|师父|师傅|老师|徒弟"
+    "|表[哥弟姐妹]|爷爷|奶奶|外公|外婆|爸爸|妈妈|姑姑|[男女]朋友|前[妻夫]|同事|同学|邻居|上司|老板|秘书"
     "|学生|朋友|丫鬟|丫头|女仆|仆人|老婆|部将|谋士|副将|[子女父母妻妾兄弟姊妹侄叔甥婿孙]"
 )
 _GRAMMAR = (
@@ -37,10 +38,12 @@ _OPENS = rf"(?<![{HAN}Ａ-ＺA-Z])"
 _SPEAKER = re.compile(rf"{_OPENS}({_LETTER}{{2,4}}){_SPEAKS}")
 _FAMILIAR = re.compile(rf"{SURNAME}(?:{_ADDRESS})|[阿小老][Ａ-ＺA-Z]|阿{_LETTER}")
 _SURNAMED = re.compile(rf"(?=({SURNAME})({_LETTER})({_LETTER})?)")
-_BEFORE = re.compile(rf"(?:[令命遣唤召谓与同和对娶斩叫、]|娶了|嫁给|是|[大部副上]将|太守|{KIN})$")
+_BEFORE = re.compile(
+    rf"(?:[令命遣唤召谓与同和对娶斩叫、]|娶了|嫁给了?|爱上了?|[是被给]|看见|[大部副上]将|太守|{KIN})$"
+)
 _AFTER = re.compile(
     rf"{_SPEAKS}|[之的](?:{KIN})|大[喜怒惊]|[引领][兵军]|出马|听了|[、等谓娶嫁]|[与和对]{SURNAME}|，?字"
-    rf"|[是乃]{SURNAME}"
+    rf"|[是乃](?:{SURNAME}|我)|爱上|也[站走说是]|似乎"
 )
 _STYLE = rf"(?:表?字([{HAN}]{{2}})(?:，后改([{HAN}]{{2}}))?)(?![{HAN}])"
 _INTRODUCED = re.compile(
@@ -49,9 +52,11 @@ _INTRODUCED = re.compile(
 _STYLED = re.compile(rf"，?{_STYLE}")
 _COMMON = re.compile(
     ".*[州郡县城山江河关门府庄寨营阵氏声色然夫]$|丞相|主公|先主|天子|左右|夫人|先生|太守|都督|百姓|近臣|群臣"
-    "|文武|细作|诸侯|老者|童子|庄客|小校|许多|许久|方才|周围|高兴|连忙|向来|黄巾|马匹|马步|金银|江东|江南|常常"
+    "|文武|细作|诸侯|老者|童子|庄客|小校|曾经|曾是|许多|许久|方才|周围|高兴|连忙|向来|黄巾|马匹|马步|金银|江东|江南|常常"
     "|.*[诗书表诏]|其略|分付|吩咐|马报|.?商议|.?钱粮|接口|冷|低头|点头|摇头|心|暗|慌忙|于是|母亲|父亲|诸.$|[魏吴蜀汉][主王侯国]"
 )
+_MY = re.compile(rf"我(?=的?(?:{KIN}))")
+_I_AM = re.compile("我(?:名?叫|的名字[是叫])$")
 _CRIES = ("阿呀", "阿哟", "阿弥")
 _ALSO_GRAMMAR = "于向连方常全闻顾逢满费"
 _SHORT = 2000  # characters; in less, one sign of being a name is all that can be expected
@@ -74,10 +79,27 @@ def find(source: Source) -> Mentions:
     if not people:
         return [[] for _ in source.sentences]
     forms = re.compile("|".join(sorted(people, key=len, reverse=True)))
-    return [
+    mentions = [
         [Mention(*found.span(), found[0], people[found[0]]) for found in forms.finditer(one.text)]
         for one in source.sentences
     ]
+    _add_narrator(source, mentions)
+    return mentions
+
+
+def _add_narrator(source: Source, mentions: Mentions) -> None:
+    """The 我 of 我的父亲, outside speech and thought, under its own name if it gives one."""
+    told = [
+        (sentence.text, here)
+        for sentence, here in zip(source.sentences, mentions, strict=True)
+        if sentence.narration == sentence.text and not re.search("[：想]", sentence.text)
+    ]
+    names = (one.person for text, here in told for one in here if _I_AM.search(text[: one.start]))
+    name = next(names, CHINESE_NARRATOR)
+    for text, here in told:
+        if here:
+            here += [Mention(*found.span(), name, name) for found in _MY.finditer(text)]
+            here.sort(key=lambda one: one.start)
 
 
 def _is_plausible(name: str) -> bool:

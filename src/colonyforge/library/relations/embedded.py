@@ -14,6 +14,7 @@ from colonyforge.library.relations import (
     chinese_cast,
     chinese_ties,
     english_cast,
+    english_narrator,
     english_speech,
     english_ties,
 )
@@ -37,7 +38,10 @@ async def read(ctx: Context, source: Source) -> Graph:
     mentions, candidates = await asyncio.to_thread(_search, source)
     everyone = roll(mentions)
     main = {person.name for person in everyone[:_CAST]}
-    candidates = _shortlist([one for one in candidates if one.lasting or one.pair <= main])
+    known = {person.name for person in everyone}
+    candidates = _shortlist(
+        [one for one in candidates if one.pair <= (known if one.lasting else main)]
+    )
     doubtful = [one for one in candidates if one.claim]
     checked = doubtful[:_MOST_CHECKS]
     confirmed = [one for one in candidates if not one.claim] + await _confirm(ctx, source, checked)
@@ -64,7 +68,7 @@ def _search(source: Source) -> tuple[Mentions, list[Candidate]]:
     if source.chinese:
         mentions = chinese_cast.find(source)
         return mentions, list(chinese_ties.find(source, mentions))
-    mentions = english_cast.find(source)
+    mentions = english_narrator.add(source, english_cast.find(source))
     return mentions, [*english_ties.find(source, mentions), *english_speech.find(source, mentions)]
 
 

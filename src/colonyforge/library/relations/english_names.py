@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from colonyforge.library.relations.titles import RANK, TITLE, is_a, sex_of
+from colonyforge.library.relations.titles import RANK, TITLE, is_a, is_pronoun, sex_of
 from colonyforge.library.summarize.people import People
 from colonyforge.library.summarize.source import Source
 from colonyforge.library.words import FUNCTION_WORDS
@@ -16,7 +16,7 @@ SAYS = (
 )
 _ACTS = re.compile(
     rf" (?:\w+ly )?(?:{SAYS}|thought|felt|knew|smiled|laughed|sighed|wept|spoke|listened|nodded"
-    r"|walked|sat|saw|heard|told|wrote|loved|hated|married|killed|met|wanted|wished)\b|,? who\b"
+    r"|walked|sat|saw|heard|told|wrote|loved|hated|married|killed|met|wanted|wished|hired|divorced)\b"
     r"| (?:loves|hates|marries|work(?:s|ed) for|(?:is|was) (?:married|engaged|in love))\b"
 )
 KIN = (
@@ -24,8 +24,11 @@ KIN = (
     "(?:-in-law)?|wife|husband|widow|uncle|aunt|nephew|niece|cousin|friend|fianc[ée]e?|lover"
     "|mistress|servant|maid|valet|housekeeper|steward|master|pupil|tutor|teacher|guardian|ward"
     "|colleague|partner|neighbou?r|enemy|rival|employer|patron(?:ess)?|secretary|assistant|boss"
+    "|ex-(?:wife|husband)|(?:boy|girl)friend|manager|employee|student|mentor|apprentice"
+    "|classmate|roommate|co-?worker"
 )
-_JOB = (
+ONLY_KIN = "father|mother|wife|husband"
+JOB = (
     "nun|officer|captain|doctor|priest|landlord|landlady|driver|coachman|cook|nurse|judge|mayor"
     "|sergeant|stranger|pedlar|sailor|butler|governess|schoolmaster"
 )
@@ -33,18 +36,22 @@ _NOT_FOR = {
     "he": re.compile("mother|daughter|sister|wife|widow|aunt|niece|mistress|maid"),
     "she": re.compile("father|son|brother|husband|uncle|nephew"),
 }
+_WHO = re.compile(r",? who\b")  # also said of nations
 _AFTER_A_PERSON = re.compile(rf"['’]s (?:\w+ )?(?:{KIN}|eyes|face|voice|hand|mind)\b")
 _BEFORE_A_PERSON = re.compile(
-    rf"\b(?:{SAYS}|(?:married|engaged)(?: to)?|marries|in love with|killed|murdered|betrayed|told"
-    rf"|(?:[Hh]is|[Hh]er|[Mm]y|s|an?) (?:\w+ )?(?:{KIN})(?:,| is| named| called)?"
-    rf"|^The (?:{_JOB}),) $"
+    rf"\b(?:{SAYS}|(?:married|engaged)(?: to)?|marries|in love with"
+    "|killed|murdered|betrayed|told|hired|divorced"
+    rf"|(?:[Hh]is|[Hh]er|[Tt]heir|[Mm]y|s|an?) (?:\w+ )?(?:{KIN})(?:,| is| named| called)?"
+    rf"|^The (?:{JOB}),) $"
 )
 _IS_KIN = re.compile(
     rf"(?:,| is| was| has| had| and (?=his|her)) ?(?:\S+ ){{1,3}}(?:{KIN})\b"
-    rf"|(?: and [A-Z]\w+)? (?:are|were) (?:\w+ )?(?:{KIN})s"
+    rf"|(?: and [A-Z]\w+)? (?:are|were) (?:\w+ )?(?:(?:{KIN})s|married|engaged)"
 )
-_MAYBE_BEFORE_A_PERSON = re.compile(rf"\b(?:(?:{KIN}) of|love[sd]|hate[sd]|met|work(?:s|ed) for) $")
-_THING = re.compile(r"\b(?:[Tt]he|[Aa]n?|[Ii]n|[Aa]t|into|near|Rue|Saint|St\.) $")
+_MAYBE_BEFORE_A_PERSON = re.compile(
+    rf"\b(?:(?:{KIN}) of(?: \w+ and)?|love[sd]|hate[sd]|met|work(?:s|ed) for) $"
+)
+_THING = re.compile(r"\b(?:[Tt]he|[Aa]n?|[Ii]n|[Aa]t|into|near|Rue|Saint|St\.|La) $|\bl['’]$")
 _NOT_A_NAME = re.compile(
     r"God|Heaven|Providence|Christ|Oh|Ah|O|Yes|Nay|Eh|\w+day|January|February|July|\w+ember"
     r"|October|Street|Road|Park|House|Hall|Lodge|Rue|Place|Hotel|Mamm?a|Papa|Majesty|Highness"
@@ -61,7 +68,7 @@ _RANK_ALONE = re.compile(
     rf"\b[Tt]he ({RANK}|Countess|Baroness|Duchess|Queen|Princess|Doctor)\b(?! [A-Z])"
 )
 _ROLE = re.compile(
-    rf"\b[Tt]he (?:(?:two|three) |([A-Z]\w+|old|young|little|elder|younger) )?({_JOB})(s)?\b"
+    rf"\b[Tt]he (?:(?:two|three) |([A-Z]\w+|old|young|little|elder|younger) )?({JOB})(s)?\b"
 )
 _SHORT = 25_000  # characters; in less, one sign of being a person is all that can be expected
 _ROLE_EVERY = 25_000  # characters; a rarer role is probably several people
@@ -88,7 +95,11 @@ def find(source: Source) -> list[list[Found]]:
 
     def is_ordinary(word: str) -> bool:
         lower = word.lower()
-        return lower in FUNCTION_WORDS or (word not in usual and every[lower] > every[word] // 4)
+        return (
+            lower in FUNCTION_WORDS
+            or is_pronoun(word)
+            or (word not in usual and every[lower] > every[word] // 4)
+        )
 
     found = []
     for sentence in source.sentences:
@@ -118,7 +129,7 @@ def find(source: Source) -> list[list[Found]]:
 
 def could_be(kin: str, sex: str) -> bool:
     """In "my aunt Hale", the name is not Mr. Hale's."""
-    return not (sex and _NOT_FOR[sex].search(kin))
+    return not (sex in _NOT_FOR and _NOT_FOR[sex].search(kin))
 
 
 def _read(run: re.Match[str], start: int, words: tuple[str, ...]) -> Iterator[Found]:
@@ -138,17 +149,22 @@ def _people(source: Source, found: list[list[Found]], every: Counter[str]) -> se
     uses: Counter[Form] = Counter()
     human: Counter[Form] = Counter()
     thing: Counter[Form] = Counter()
+    who: Counter[Form] = Counter()
     for sentence, names in zip(source.sentences, found, strict=True):
         text = sentence.text
         for start, end, form in names:
             before = text[max(0, start - 40) : start]
             uses[form] += 1
             thing[form] += bool(_THING.search(before))
+            who[form] += bool(_WHO.match(text, end))
             human[form] += bool(
                 any(sign.match(text, end) for sign in (_ACTS, _AFTER_A_PERSON, _IS_KIN))
                 or _BEFORE_A_PERSON.search(before)
                 or (len(source.text) < _SHORT and _MAYBE_BEFORE_A_PERSON.search(before))
             )
+    for form, count in who.items():
+        if human[form] or not thing[form]:
+            human[form] += count
     titled = {form.words[-1] for form in uses if form.title}
 
     def is_possible(form: Form) -> bool:

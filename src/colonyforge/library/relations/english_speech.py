@@ -14,7 +14,7 @@ from colonyforge.library.summarize.source import Source
 
 _LONGEST_QUOTE = 500  # characters
 _TAG = re.compile(
-    rf"[”\"’'] (?:{SAYS}|returned) (?P<after>{SLOT})(?!['’])"
+    rf"[”\"’'] (?:{SAYS}|returned) (?P<after>{SLOT})(?!['’]| and {SLOT})"
     rf"|(?:^|[”\"’'] )(?P<before>{SLOT})(?:, [^{SLOT}“”\",]{{1,60}},)? (?:\w+ly )?(?:{SAYS})"
     r"(?=(?: \w+ly)?[,.:])"
 )

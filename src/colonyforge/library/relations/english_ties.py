@@ -2,10 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from colonyforge.forges.split import Span
-from colonyforge.library.relations.english_names import KIN, SAYS, could_be
-from colonyforge.library.relations.mentions import SLOT, Candidate, Mention, Mentions, slotted
+from colonyforge.library.relations.english_doubt import DOUBT, PRETENCE, is_fact
+from colonyforge.library.relations.english_names import JOB, KIN, SAYS, could_be
+from colonyforge.library.relations.mentions import (
+    NARRATOR,
+    SLOT,
+    Candidate,
+    Mention,
+    Mentions,
+    slotted,
+)
 from colonyforge.library.relations.result import Tie
 from colonyforge.library.relations.titles import MARRIED, is_a, sex_of, title_of
 from colonyforge.library.summarize.source import Source
@@ -14,7 +23,7 @@ _REACH = 2  # sentences before the one that states the relation
 _A, _B = f"(?P<a>{SLOT})", f"(?P<b>{SLOT})"
 _WHOLE = r"(?!['’]s|['’] )"
 _WHICH = (
-    r"(?:(?:own|only|elde(?:r|st)|younge(?:r|st)|second|third|first|little|old|young|dear(?:est)?"
+    r"(?:(?:own|only|[eo]lde(?:r|st)|big|younge(?:r|st)|second|third|first|little|old|young|dear(?:est)?"
     r"|good|best|poor|beloved|favou?rite|intimate|particular|faithful|close|great|new|twin"
     r"|[\w-]+-year-old) ){0,2}"
 )
@@ -31,12 +40,15 @@ _NOUNS = [
         rf"{_B} (?:has|had) an? {_KIN}(?:,|,? named|,? called) {_A}(?=[,.;]){_NO_LIST}",
         rf"(?<!of ){_A}{_IS} {_B}['’]s? {_KIN}{_NO_LIST}",
         rf"(?<!of ){_A}{_IS} (?:the |an? )?{_KIN} (?:of|to) {_B}{_WHOLE}",
+        rf"^{_A} (?:is|was) the {_KIN} of {SLOT} and {_B}(?=\.)",
         rf"^(?:The|An?) {_KIN} of {_B}(?: in [\w ]+)?, {_A}{_WHOLE}{_NO_LIST}",
         rf"\b(?P<owner>[Hh]is|[Hh]er) {_KIN} {_A}{_WHOLE}",
         rf"\b(?P<owner>[Hh]is|[Hh]er) {_KIN}, {_A}(?=[,.;]){_NO_LIST}",
         rf"{_A}{_IS} (?P<owner>his|her) {_KIN}(?=[,.;]){_NO_LIST}",
     )
 ]
+_TITLED_KIN = re.compile(rf"{_B}['’]s {_A}{_WHOLE}")
+_PAIRED = re.compile(rf"^{_A} and {_B} (?:were|are|got) (?P<deed>married|engaged|divorced)\b")
 _MUTUAL = re.compile(
     rf"{_A} and {_B} (?:were|are|became|had been) {_WHICH}"
     r"(?P<kin>brother|sister|cousin|friend|lover|partner|colleague|neighbou?r|rival)s\b"
@@ -45,6 +57,7 @@ _DEEDS = {
     "married to": "married|marries|(?:was|is) married to",
     "engaged to": "(?:was|is|became) (?:engaged|betrothed) to",
     "works for": "work(?:s|ed) for",
+    "hires": "hired",
     "divorces": "divorced",
     "loves": "loved|loves|adored|(?:was|is|fell|fallen) in love with",
     "hates": "hated|hates|detested|despised|disliked",
@@ -71,11 +84,17 @@ _DEEDS = {
 }
 _REPLACES = {"married to": "engaged to", "divorces": "married to"}
 _DOES = (
-    rf"(?:^|(?<=[,;:] )|(?<=\b[Bb]ut )|(?<=\b[Ww]hen )|(?<=\b[Tt]hen )|(?<=upon )){_A}"
+    rf"(?:^|(?<=[,;:] )|(?<=\b[Bb]ut )|(?<=\b[Ww]hen )|(?<=\b[Tt]hen )|(?<=upon )"
+    rf"|(?<=[Ll]ater )){_A}"
     rf"(?:, [^{SLOT};“”\"]{{1,80}},| \w+ed [^{SLOT};“”\"]{{0,60}}\band)?"
     r"(?: had| has)?(?: \w+ly| then)? "
 )
-_DEED = re.compile(rf"{_DOES}(?P<deed>{'|'.join(_DEEDS.values())}) {_B}{_WHOLE}(?! being)")
+_DEED = re.compile(rf"{_DOES}(?P<deed>{'|'.join(_DEEDS.values())}) {_B}{_WHOLE}")
+# "Ann struck Tom as odd", "saved Tom a seat", "married Tom and Sue".
+_OTHER_SENSE = re.compile(
+    rf"(?:struck {SLOT} (?:as|with (?:awe|wonder))|saved {SLOT} (?:an?|the|some)"
+    rf"|married {SLOT} (?:and (?:{SLOT}|[A-Z]\w+)|to|off)|[\w ]+ {SLOT} being)(?!\w)"
+)
 _TOOK = re.compile(rf"{_DOES}(?P<deed>took) {_B}['’]s? (?P<limb>arm|hand)\b")
 _SAID_TO = re.compile(rf"\b(?P<deed>{SAYS}) {_A},? (?:turning to|addressing|to) {_B}{_WHOLE}")
 _TOGETHER = re.compile(
@@ -93,20 +112,21 @@ _SUBJECT = re.compile(
     rf"|{SAYS}) )$",
     re.I,
 )
-_SOMEBODY = re.compile(rf"\b(?:the|an?|his|her) (?:\w+ )?(?:{KIN}|\w*man|girl|boy|lady)\b")
-_DOUBT = re.compile(
-    r"\b(?:not|never|no|nor|neither|nobody|if|unless|whether|would|might|could|should|suppos\w+"
-    r"|pretend\w*|wish\w*|hop\w+|dream\w*|imagin\w+|rumou?r\w*|believ\w+|thought|claim\w*|den[yi]\w*"
-    r"|false\w*|mist[ao]\w+|perhaps|like)\b|n['’]t\b",
-    re.I,
-)
+_CREATURE = r"\w*man|girl|boy|lady|baby|fellow|guest|visitor|soldier|lawyer|clerk"
+_CREATURE += "|dog|cat|horse"
+_SOMEBODY = re.compile(rf"\b(?:the|an?|his|her) (?:\w+ )?(?:{KIN}|{JOB}|{_CREATURE})\b")
+_OPENING_PRONOUN = re.compile(r"(?:(He)|She) ")
+_ACCUSATIONS = ("kills", "betrays")
 
 
 def find(source: Source, mentions: Mentions) -> Iterator[Candidate]:
     for index, here in enumerate(mentions):
-        if here:
+        if here and not PRETENCE.search(source.sentences[index].text):
             scene = _Scene(source, mentions, index)
-            yield from (*scene.couples(), *scene.nouns(), *scene.deeds())
+            for one in (*scene.couples(), *scene.nouns(), *scene.household(), *scene.deeds()):
+                # The entailment model cannot tell who "I" is.
+                is_first_person = re.search(rf"{NARRATOR}|\bmy ", one.claim)
+                yield replace(one, claim="") if is_first_person else one
 
 
 class _Scene:
@@ -116,6 +136,12 @@ class _Scene:
         self._sentences, self._mentions, self._index = source.sentences, mentions, index
         self._sentence = source.sentences[index]
         self._text, self._slots = slotted(self._sentence.text, mentions[index])
+        self._subject: Mention | None = None
+        opening = _OPENING_PRONOUN.match(self._text)
+        if opening and (meant := self._owner(0, "his" if opening[1] else "her")):
+            self._subject = replace(meant[1], start=0, end=opening.end() - 1, owns=False)
+            here = [self._subject, *mentions[index]]
+            self._text, self._slots = slotted(self._sentence.text, here)
 
     def couples(self) -> Iterator[Candidate]:
         """Two who share a title and a surname, if they are named as a pair or as spouses."""
@@ -125,7 +151,7 @@ class _Scene:
                 yield Candidate(self._tie(*pair, "wife of"))
         for found in _SPOUSE.finditer(self._text):
             owner = self._owner(found.start(), found[0][:3])
-            if owner and owner[0] == self._index and not _DOUBT.search(self._text[: found.start()]):
+            if owner and owner[0] == self._index and not DOUBT.search(self._text[: found.start()]):
                 for index in self._nearby():
                     for other in self._mentions[index]:
                         if pair := _spouses(owner[1], other):
@@ -143,18 +169,34 @@ class _Scene:
                 is_asserted = re.search(" (?:is|was|were|are|became|been|has|had) ", found[0])
                 if not (owner and could_be(kin, a.sex)):
                     continue
-                if not (is_asserted and self._is_doubted(found)):
+                # "Ann's son Tom" takes the tie for granted, but "Tom is Ann's son" is a claim.
+                if not (is_asserted and self._is_doubted(found, kin)):
                     index, b = owner
                     claim = f"{a.form} is the {kin} of {b.form}."
                     yield Candidate(self._tie(a, b, f"{kin} of", index), claim, guessed=guessed)
 
+    def household(self) -> Iterator[Candidate]:
+        """The kin in "my father" and "Ann's Uncle Tom"."""
+        for one in self._slots.values():
+            if one.form.startswith("my "):
+                kin = one.form.removeprefix("my ")
+                yield Candidate(Tie(one.person, NARRATOR, f"{kin} of", self._sentence.span))
+        for found in _TITLED_KIN.finditer(self._text):
+            a, b = self._at(found, "a"), self._at(found, "b")
+            if (title := title_of(a.form)) in ("Uncle", "Aunt", "Cousin"):
+                yield Candidate(self._tie(a, b, f"{title.lower()} of"))
+
     def deeds(self) -> Iterator[Candidate]:
-        """Only what the narrator says: characters lie, guess and plan."""
+        for found in _PAIRED.finditer(self._text):
+            if not self._is_doubted(found, deed := found["deed"]):
+                relation = "divorces" if deed == "divorced" else f"{deed} to"
+                yield Candidate(self._tie(self._at(found, "a"), self._at(found, "b"), relation))
         patterns = (_DEED, _SAID_TO, _TOGETHER, _TOOK)
         for found in (one for pattern in patterns for one in pattern.finditer(self._text)):
             a, b, deed = self._at(found, "a"), self._at(found, "b"), found["deed"]
-            narration = self._sentence.narration
-            if self._is_doubted(found) or not (deed in narration and b.form in narration):
+            is_narrated = b.form in self._sentence.narration or b.person == NARRATOR
+            is_literal = not _OTHER_SENSE.match(self._text, found.start("deed"))
+            if self._is_doubted(found, deed) or not (is_narrated and is_literal):
                 continue
             if found.re in (_TOGETHER, _TOOK):
                 relation = f"takes the {found['limb']} of" if found.re is _TOOK else "accompanies"
@@ -162,6 +204,9 @@ class _Scene:
                 continue
             names = (name for name, words in _DEEDS.items() if re.fullmatch(words, deed))
             relation = next(names, "speaks to")
+            # A narrator gives a character's suspicions in the pluperfect, with no "he thought".
+            if relation in _ACCUSATIONS and " had " in found[0]:
+                continue
             claim = f"{a.form} {deed if found.re is _DEED else 'spoke to'} {b.form}."
             slight = relation in ("speaks to", "meets", "follows", "accompanies")
             yield Candidate(self._tie(a, b, relation), claim, lasting=False, slight=slight)
@@ -196,16 +241,19 @@ class _Scene:
         earlier = range(self._index, max(-1, self._index - _REACH - 1), -1)
         return [n for n in earlier if self._sentences[n].paragraph == self._sentence.paragraph]
 
-    def _is_doubted(self, found: re.Match[str]) -> bool:
-        clause = re.split("[;“”]", self._text[: found.end()])[-1]
-        return bool(_DOUBT.search(clause) or re.match(r"[^.!;“”]*\?", self._text[found.end() :]))
+    def _is_doubted(self, found: re.Match[str], word: str) -> bool:
+        """Only the narrator's plain word counts: characters lie, guess and plan."""
+        following = "".join(one.text for one in self._sentences[self._index + 1 : self._index + 2])
+        return word not in self._sentence.narration or not is_fact(found, following)
 
     def _at(self, found: re.Match[str], group: str) -> Mention:
         return self._slots[found.start(group)]
 
     def _tie(self, a: Mention, b: Mention, relation: str, first: int | None = None) -> Tie:
-        opening = self._sentence if first is None else self._sentences[first]
-        span = Span(opening.span.start, self._sentence.span.end)
+        first = self._index if first is None else first
+        if self._subject in (a, b):
+            first = min(first, self._index - 1)
+        span = Span(self._sentences[first].span.start, self._sentence.span.end)
         return Tie(a.person, b.person, relation, span, _REPLACES.get(relation, ""))
 
 

@@ -9,6 +9,9 @@ from colonyforge.library.relations.result import Person, Tie
 SLOT = "\ue000"
 """Stands for a mention, so that one pattern fits every name."""
 
+NARRATOR = "the narrator"
+CHINESE_NARRATOR = "叙述者"
+
 
 @dataclass(frozen=True)
 class Mention:
@@ -18,6 +21,8 @@ class Mention:
     form: str
     person: str
     sex: str = ""
+    owns: bool = False
+    """It is a word like "my", which the patterns see as a name and an apostrophe."""
 
 
 Mentions = list[list[Mention]]
@@ -46,7 +51,7 @@ def slotted(text: str, mentions: Sequence[Mention]) -> tuple[str, dict[int, Ment
     for mention in mentions:
         result += text[position : mention.start]
         slots[len(result)] = mention
-        result += SLOT
+        result += SLOT + "'s" * mention.owns
         position = mention.end
     return result + text[position:], slots
 

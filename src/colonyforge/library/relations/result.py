@@ -3,12 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from colonyforge.forges.split import Span, unwrap
 from colonyforge.library.relations.picture import to_dot
+
+_MARRIAGE = ("married to", "wife of", "husband of", "夫妻", "妻子", "丈夫")
 
 
 @dataclass(frozen=True)
@@ -84,8 +87,9 @@ def _story(text: str, ties: Iterable[Tie]) -> list[Relation]:
         if (tie.a, tie.relation) in between:
             continue
         place = round(tie.span.start / len(text), 4)
-        for person in (tie.a, tie.b):
-            if ended := between.pop((person, tie.replaces), None):
+        wordings = _MARRIAGE if tie.replaces in _MARRIAGE else (tie.replaces,)
+        for earlier in product((tie.a, tie.b), wordings):
+            if ended := between.pop(earlier, None):
                 ended.until = place
         between[tie.a, tie.relation] = relation = Relation(
             a=tie.a,
