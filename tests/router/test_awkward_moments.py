@@ -301,3 +301,19 @@ async def test_resuming_in_the_background_is_bounded_like_starting(runtime, monk
     monkeypatch.setattr("colonyforge.router.runs.MAX_BACKGROUND_RUNS", 0)
     refused = await failure(runs.resume_run(Session(runtime), id="any", background=True))
     assert refused.code == "rate_limited"
+
+
+async def test_a_caller_can_do_without_a_call_whose_steps_were_revoked(runtime):
+    @forge
+    async def doubtful(ctx: Context) -> str:
+        found = await ctx.record("rumour", "It rains.")
+        await recall.revoke_evidence(Session(runtime), id=found, reason="untrue")
+        return "wet"
+
+    @forge
+    async def careful(ctx: Context) -> str:
+        with suppress(ColonyError):
+            return await ctx.call(doubtful)
+        return "unknown"
+
+    assert (await runtime.execute(careful)).result == "unknown"

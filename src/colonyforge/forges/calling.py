@@ -53,8 +53,9 @@ async def call_forge(
         outer.paths.release(call.path)
         if isinstance(error, Waiting):
             trail.pause = error
-        elif call.tips:  # the caller may use the error, so it stands on what the error does
-            trail.tips.update(dict.fromkeys(call.tips))
+        # The caller may use the error, so it stands on the same steps, unless it is that they fell.
+        elif tips := [tip for tip in call.tips if outer.run.ledger.state(tip) != "revoked"]:
+            trail.tips.update(dict.fromkeys(tips))
             outer.valid_until = min(outer.valid_until, call.valid_until)
         raise
     trail.advance(answer.record, () if outer.run.resumed else parents)
