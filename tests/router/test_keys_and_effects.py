@@ -5,6 +5,7 @@ import pytest
 
 from colonyforge import ColonyError, Context, Runtime, forge
 from colonyforge.forges import effects
+from colonyforge.forges.durations import LIFE
 
 pytestmark = pytest.mark.both_stores
 
@@ -165,3 +166,16 @@ async def test_a_cancelled_run_stops_and_can_be_resumed():
         assert (await failure(running)).code == runtime.runs.list()[0]["status"] == "cancelled"
         await asyncio.sleep(0.002)
         assert (await runtime.runs.resume(run["run_id"])).result == steps == [0, 1, 2, 3]
+
+
+async def test_a_side_effect_does_not_start_on_a_finding_that_has_expired(runtime, monkeypatch):
+    monkeypatch.setitem(LIFE, "realtime", 1)
+    bank = Bank()
+
+    @forge
+    async def hasty(ctx: Context) -> str:
+        await ctx.record("price", 5, kind="realtime")
+        await asyncio.sleep(0.005)
+        return await ctx.call(bank.refund, order="A")
+
+    assert ((await failure(runtime.execute(hasty))).code, bank.refunds) == ("evidence_stale", [])

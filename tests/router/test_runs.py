@@ -8,6 +8,8 @@ from colonyforge import Client, ColonyError, Context, Decision, Runtime, Waiting
 from colonyforge.api import Session, recall
 from colonyforge.testing import Scripted
 
+pytestmark = pytest.mark.both_stores
+
 FORGES = """
 import asyncio, os
 from colonyforge import Context, File, OutPath, forge

@@ -143,7 +143,10 @@ async def _check_free_to_act(call: Call) -> None:
         )
         raise ColonyError("outcome_unknown", message, run_id=call.run.id, effect=found[0].id)
     for caller in call.callers():
-        for name, evidence in caller.evidence.items():
+        recorded = {
+            name: item for name, item in caller.held.items() if item.record.kind == "evidence"
+        }
+        for name, evidence in (recorded | dict(caller.evidence)).items():
             if (evidence.record.valid_until or 2**63) <= now():
                 raise withdrawn("expired", f"The evidence '{name}'", evidence=name)
     if call.deadline is not None and call.deadline <= time.monotonic():

@@ -138,7 +138,8 @@ class Metrics:
                 refused = message["status"] >= 400
             elif refused:
                 envelope = msgspec.json.decode(message["body"])
-                self._rejections[envelope.get("reason") or envelope["error"]["code"]] += 1
+                code = envelope["error"]["code"] if "error" in envelope else envelope["status"]
+                self._rejections[code] += 1
             return send(message)
 
         return watched
