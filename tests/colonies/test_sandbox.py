@@ -170,6 +170,12 @@ async def test_an_empty_or_huge_answer_does_not_pass(project):
             await runtime.execute("relay", {"answer": [400] * 201}, evidence=evidence)
 
 
+def test_a_sandbox_with_no_forge_to_check_is_refused(write, tmp_path):
+    write("colonies/outside/colony.yaml", "sandbox: true")
+    with pytest.raises(ColonyError, match="has none"):
+        Runtime.open(tmp_path)
+
+
 def test_a_rejection_is_a_422(project, serve):
     status, body = serve(project()).execute("relay", {"answer": "The fee is 5 euros."})
     assert status == 422, body

@@ -7,7 +7,8 @@ from colonyforge import ColonyError, Runtime
 TEXT = """\
 Nadia Rahman hired Tom Weller in 2021. The warehouse in Derby was destroyed by fire on 2023-06-14,
 but nobody was hurt. The insurer refused to pay for the stock. Repairs cost £1.2m. The bank lent the
-firm money. The auditors did not sign the accounts. Reporters denied that the owner started the fire.
+firm money. The auditors did not sign the accounts. Reporters denied that the owner started the
+fire. Unsold goods are kept in a shed.
 """
 
 
@@ -50,6 +51,7 @@ async def test_a_paraphrase_is_supported(runtime, claim):
         "The firm lent the bank money.",
         "The auditors signed the accounts.",
         "The owner started the fire.",
+        "Sold goods are kept in a shed.",
         "The bank lent the firm money. The firm then went bankrupt.",
     ],
 )

@@ -99,6 +99,9 @@ class Colony:
             from colonyforge.colonies.adapter import load_adapter
 
             forges += load_adapter(adapter, root, models.pool)
+        if file.sandbox and not forges:
+            message = "a sandbox checks its own forges, and has none. Put an API in adapter.yaml."
+            raise read_source(folder / "colony.yaml").error(message, ["sandbox"])
         return cls(folder.name, forges, models, file, folder)
 
     def override(self, overrides: dict[str, Any]) -> None:

@@ -16,6 +16,7 @@ _NEGATIONS = frozenset(
 )
 _CONTRACTED = re.compile(r"(?i)\b(?:cannot|can['’]t|won['’]t)\b|n['’]t\b")
 _JOINERS = frozenset({"and", "or", "with", "nor", "versus", "is", "are", "was", "were", "of"})
+_NEGATING_PREFIX = re.compile(r"^(?:un|non|dis|in|im|il|ir)(?=\w{4})")
 _NEAR_COPY = 0.75
 
 
@@ -26,6 +27,8 @@ def tampering(claim: str, sentence: str) -> str:
     shared = [token for token in content if token in theirs]
     if len(shared) < 2 or len(shared) + 1 < _NEAR_COPY * len(content):
         return ""
+    if _NEGATIONS & {*ours} == _NEGATIONS & {*theirs} and _opposed(claim, sentence):
+        return "It differs from the source by a negation."
     named, their_names = _names(claim), _names(sentence)
     edits = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
     for place, (action, start, end, first, last) in enumerate(edits):
@@ -53,6 +56,16 @@ def tampering(claim: str, sentence: str) -> str:
 def _tokens(text: str) -> list[str]:
     found = words(_CONTRACTED.sub(" not", spelled_out(text)))
     return [word if word in _NEGATIONS else next(iter(terms(word)), word) for word in found]
+
+
+def _opposed(claim: str, sentence: str) -> bool:
+    """Whether one has "valid" where the other has "invalid"."""
+    ours, theirs = set(words(claim)), set(words(sentence))
+    return any(
+        _NEGATING_PREFIX.sub("", word) in others - own - FUNCTION_WORDS
+        for own, others in ((ours, theirs), (theirs, ours))
+        for word in own - others
+    )
 
 
 def _names(text: str) -> set[str]:

@@ -12,7 +12,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import colonyforge
 from colonyforge.colonies.settings import SandboxOptions, size_in_bytes
 from colonyforge.errors import ColonyError
 from colonyforge.forges.durations import seconds
@@ -102,7 +101,7 @@ class Cell:
 
     def _start(self) -> subprocess.Popen[bytes]:
         python = Path(sys.executable).resolve()
-        package = Path(colonyforge.__file__).resolve().parent
+        package = Path(__file__).resolve().parents[2]
         libraries = _libraries()
         walls, files = [], {name: str(path) for name, path in self._files.items()}
         if self._options.isolation == "bubblewrap":

@@ -55,10 +55,18 @@ def examine(case: Case, entailment: str, embeddings: str) -> Findings:
 
     source = Source(case.grounds, case.records)
     supports = [assess(source, claim, partial(entails, model=entailment)) for claim in case.claims]
-    cited = [span.of(case.grounds) for support in supports for span in support.citations]
-    on_topic, responsive = _relevance(case, source, cited, embeddings)
-    astray = about_another(identifiers(case.subjects), " ".join([*case.claims, *cited]))
-    return Findings(supports, on_topic, responsive and not astray)
+    on_topic, responsive = _relevance(case, source, _cited(case, supports), embeddings)
+    return Findings(supports, on_topic, responsive and not astray(case, supports))
+
+
+def astray(case: Case, supports: list[Support]) -> bool:
+    """Whether order A-1 was asked about, and the answer is all about order A-2."""
+    told = " ".join([*case.claims, *_cited(case, supports)])
+    return about_another(identifiers(case.subjects), told)
+
+
+def _cited(case: Case, supports: list[Support]) -> list[str]:
+    return [span.of(case.grounds) for support in supports for span in support.citations]
 
 
 def _relevance(case: Case, source: Source, cited: list[str], model: str) -> tuple[bool, bool]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from colonyforge.colonies.sandbox.examination import Case, Findings
+from colonyforge.colonies.sandbox.examination import Case, Findings, astray
 from colonyforge.contracts import Contract
 from colonyforge.errors import ColonyError
 from colonyforge.forges.call import Call
@@ -37,12 +37,12 @@ class Hearing:
     async def examine(self, case: Case) -> Findings:
         source = await asyncio.to_thread(Source, case.grounds, case.records)
         supports = await put_to_judge(source, case.claims, self._rule)
-        asked = {"request": case.request or case.subjects, "answer": case.claims}
+        asked = {"request": case.request, "answer": case.claims}
         responds = True
-        if asked["request"]:
+        if case.request:
             prompt = json.dumps(asked, ensure_ascii=False)
             responds = (await self._ask(prompt, Relevance, persistent=_RELEVANCE)).responds
-        return Findings(supports, responds, responds)
+        return Findings(supports, responds, responds and not astray(case, supports))
 
     async def _rule(self, claims: list[Claim]) -> list[Verdict]:
         verdicts = []
