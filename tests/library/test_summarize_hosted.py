@@ -1,12 +1,16 @@
 import json
 import random
 import re
+from itertools import pairwise
 from pathlib import Path
 
+import docx
 import pytest
+from fpdf import FPDF
 
 from colonyforge import ColonyError, Runtime
 from colonyforge.library.summarize import Summary
+from colonyforge.library.summarize.verify import DECOYS
 from colonyforge.testing import Scripted, ScriptedModel
 
 STORY = (Path(__file__).parents[2] / "examples" / "story.txt").read_text(encoding="utf-8")
@@ -19,11 +23,12 @@ async def summarize(home, model, text, key=None, **params):
 
 
 def numbered(request):
-    return re.findall(r"^\[(\d+)\] (.*)", request["messages"][-1]["content"], re.M)
+    return re.findall(r"^\[(\d+)\] (.*)", request["messages"][1]["content"], re.M)
 
 
-def model_that(write, rejects=(), **options):
-    """Writes with `write(lines)`, and as judge approves all claims but those in `rejects`."""
+def model_that(write, rejects=(), gullible=False, **options):
+    """Writes with `write(lines)`, and as judge approves its claims but those in `rejects`."""
+    rejects = [*rejects, *(decoy.text for decoy in DECOYS if not gullible)]
 
     def reply(request):
         if lines := numbered(request):
@@ -214,3 +219,125 @@ async def test_blank_text_is_an_error(tmp_path):
     with ScriptedModel([]) as model, pytest.raises(ColonyError, match="no words") as caught:
         await summarize(tmp_path, model, " \n\n ")
     assert caught.value.code == "invalid_input"
+
+
+async def test_a_judge_that_approves_anything_has_approved_nothing(tmp_path):
+    lie = ("The bridge survived the flood.", "tore away")
+    with model_that(says(RAN, lie), gullible=True) as model:
+        summary = await summarize(tmp_path, model, STORY, limit=80)
+    assert "survived" not in summary.summary
+    assert all(sentence in STORY for sentence in summary.sentences)
+    assert "known to be false" in summary.note
+
+
+def nonsense(schema, root, filler):
+    """The fullest value that fits the schema."""
+    if "$ref" in schema:
+        return nonsense(root["$defs"][schema["$ref"].split("/")[-1]], root, filler)
+    if "enum" in schema or "const" in schema:
+        return schema.get("enum", [schema.get("const")])[0]
+    if schema["type"] == "object":
+        return {key: nonsense(one, root, filler) for key, one in schema["properties"].items()}
+    if schema["type"] == "array":
+        return [nonsense(schema["items"], root, filler)] * schema.get("maxItems", 3)
+    return {"string": filler, "integer": 1, "number": 1, "boolean": True}[schema["type"]]
+
+
+@pytest.mark.parametrize("filler", ["", "string", "The barge took the barge. " * 15])
+async def test_nonsense_that_fits_the_schema_still_gives_a_true_summary(tmp_path, filler):
+    def reply(request):
+        schema = request["response_format"]["json_schema"]["schema"]
+        return nonsense(schema, schema, filler)
+
+    text = "\n\n".join(diary(100))
+    with ScriptedModel(reply, context=2000) as model:
+        summary = await summarize(tmp_path, model, text)
+    assert summary.sentences
+    assert all(sentence in text for sentence in summary.sentences)
+
+
+def refusing(phrase):
+    def write(lines):
+        refused = any(phrase in line for _, line in lines)
+        return Scripted("No.", finish_reason="content_filter") if refused else first_and_last(lines)
+
+    return model_that(write, context=2000)
+
+
+async def test_a_partial_result_lists_its_gaps_and_accounts_for_all_the_text(tmp_path):
+    text = "\n\n".join(diary(60))
+    with refusing("day 33 ") as model:
+        summary = await summarize(tmp_path, model, text, partial=True)
+    before, gap, after = summary.parts
+    assert [part.state for part in summary.parts] == ["read", "failed", "read"]
+    assert (before.start, after.end) == (0, len(text))
+    assert all(one.end == following.start for one, following in pairwise(summary.parts))
+    assert "day 33 " in text[gap.start : gap.end]
+    assert summary.coverage == pytest.approx(1 - (gap.end - gap.start) / len(text))
+    assert f"Not read: characters {gap.start} to {gap.end}" in summary.render({"text": text})
+
+
+async def test_a_partial_result_of_nothing_is_a_failure(tmp_path):
+    with refusing("day") as model, pytest.raises(ColonyError, match="Cannot summarise"):
+        await summarize(tmp_path, model, "\n\n".join(diary(60)), partial=True)
+
+
+async def test_a_question_goes_with_every_call_and_silent_parts_drop_out(tmp_path):
+    def write(lines):
+        return [(line, [number]) for number, line in lines if "cook" in line]
+
+    entries = diary(60)
+    entries[20] += " The cook went ashore."
+    with model_that(write, context=2000) as model:
+        summary = await summarize(tmp_path, model, "\n\n".join(entries), question="Who left?")
+    assert (summary.summary, summary.coverage) == ("The cook went ashore.", 1)
+    writing = [request for request in model.requests if numbered(request)]
+    assert all("Who left?" in request["messages"][0]["content"] for request in writing)
+
+
+def test_an_estimate_asks_nothing_and_is_close_to_the_run(colony, write):
+    write("diary.txt", "\n\n".join(diary(300)))
+    command = "run", "summarize", "--file", "diary.txt", "--json"
+    with model_that(first_and_last, context=2000) as model:
+        expected = json.loads(colony(*command, "--estimate", env=model.env).stdout)["usage"]
+        assert not model.requests
+        spent = json.loads(colony(*command, env=model.env).stdout)["usage"]
+    for cost in ("model_calls", "input_tokens"):
+        assert expected[cost] == pytest.approx(spent[cost], rel=0.2)
+
+
+@pytest.mark.parametrize("name", ["a.md", "a.html", "a.pdf", "a.docx", "-", "folder"])
+def test_the_command_reads_documents_of_every_kind(colony, write, name):
+    first, last = "Marta ran the ferry.", "The council kept it."
+    write("a.md", f"{first}\n\n{last}\n")
+    write("a.html", f"<script>track()</script><p>{first}</p><p>{last}</p>")
+    write("folder/1.txt", first)
+    write("folder/2.html", f"<p>{last}</p>")
+    word, book = docx.Document(), FPDF()
+    book.set_font("helvetica")
+    for sentence in (first, last):
+        word.add_paragraph(sentence)
+        book.add_page()
+        book.cell(text=sentence)
+    word.save("a.docx")
+    book.output("a.pdf")
+    with model_that(lambda lines: [(line, [n]) for n, line in lines if "#" not in line]) as model:
+        options = {"env": model.env, "input": f"{first}\n\n{last}"}
+        done = colony("run", "summarize", "--file", name, "--json", **options)
+    assert json.loads(done.stdout)["result"]["sentences"] == [first, last]
+
+
+@pytest.mark.parametrize("name", ["en/les_miserables.txt", "zh/sanguo_yanyi.txt"])
+async def test_a_whole_novel_is_read(tmp_path, data, name):
+    def write(lines):
+        return [(line[:300], numbers) for line, numbers in first_and_last(lines)]
+
+    text = (data / "texts" / name).read_text(encoding="utf-8")
+    with model_that(write) as model:
+        summary = await summarize(tmp_path, model, text)
+    assert [(part.start, part.end, part.state) for part in summary.parts] == [
+        (0, len(text), "read")
+    ]
+    shown = sum(len(line) for request in model.requests for _, line in numbered(request))
+    assert 0.95 < shown / len(text) < 1.1
+    assert summary.citations[-1].end > 0.99 * len(text)

@@ -90,6 +90,13 @@ def test_a_schema_is_enforced_without_indentation(engine: Engine) -> None:
     assert reply == json.dumps(json.loads(reply))
 
 
+def test_an_object_takes_only_the_properties_that_it_lists(engine: Engine) -> None:
+    schema = {"type": "object", "properties": {"big": {"type": "boolean"}}}
+    ask = 'Repeat exactly: {"name": "Oslo", "country": "Norway"}'
+    reply = content(chat(engine, ask, response_format=shaped(schema), max_tokens=40))
+    assert json.loads(reply).keys() <= {"big"}
+
+
 def test_a_schema_that_no_grammar_fits_is_refused_not_ignored(engine: Engine) -> None:
     assert chat(engine, "Hello", response_format=shaped({"$ref": "#/missing"}))[0] == 400
 

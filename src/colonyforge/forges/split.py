@@ -65,12 +65,7 @@ def paragraphs(text: str) -> list[Span]:
 
 def sentences(text: str) -> list[Span]:
     """The sentences in order, each with its closing quotes. Only whitespace lies between them."""
-    found: list[Span] = []
-    for paragraph in paragraphs(text):
-        body = paragraph.of(text)
-        cuts = [paragraph.start + stop.end() for stop in _STOP.finditer(body) if _ends(body, stop)]
-        found += _between(text, [paragraph.start, *cuts, paragraph.end])
-    return found
+    return [sentence for paragraph in paragraphs(text) for sentence in _sentences(text, paragraph)]
 
 
 def chunks(text: str, budget: int, size: Callable[[str], int] = estimate_tokens) -> list[Span]:
@@ -78,12 +73,13 @@ def chunks(text: str, budget: int, size: Callable[[str], int] = estimate_tokens)
 
     Cuts fall between paragraphs if they can, then between sentences, clauses, words and characters.
     Which of them is cut depends on the words there and not on the distance from the start, so an
-    edit changes only the chunks near it. `size` is summed over a chunk's sentences.
+    edit changes only the chunks near it. `size` is summed over a chunk's paragraphs, or over the
+    parts of one that is too large.
     """
     if not text:
         return []
-    paragraph_starts = {paragraph.start for paragraph in paragraphs(text)}
-    edges = [0, *(sentence.start for sentence in sentences(text)[1:]), len(text)]
+    edges = [0, *(paragraph.start for paragraph in paragraphs(text)[1:]), len(text)]
+    paragraph_starts = set(edges)
     pieces: list[Span] = []
     sizes: list[int] = []
     for start, end in pairwise(edges):
@@ -129,6 +125,12 @@ def _between(text: str, edges: list[int]) -> Iterator[Span]:
             yield Span(first, first + len(stripped))
 
 
+def _sentences(text: str, paragraph: Span) -> Iterator[Span]:
+    body = paragraph.of(text)
+    cuts = [paragraph.start + stop.end() for stop in _STOP.finditer(body) if _ends(body, stop)]
+    return _between(text, [paragraph.start, *cuts, paragraph.end])
+
+
 def _is_wrapped(line: str, following: str) -> bool:
     if not line or not following or line.startswith("#") or _LIST_ITEM.match(following):
         return False
@@ -171,8 +173,10 @@ def _fit(
         raise ColonyError(
             "invalid_input", f"A budget of {budget} tokens cannot hold one character. Raise it."
         )
-    if level < len(_PAUSES):
-        cuts = [pause.end() for pause in _PAUSES[level].finditer(text, *span)]
+    if level == 0:
+        cuts = [sentence.start for sentence in _sentences(text, span)][1:]
+    elif level <= len(_PAUSES):
+        cuts = [pause.end() for pause in _PAUSES[level - 1].finditer(text, *span)]
     else:
         step = max(1, length * budget // (4 * tokens))
         cuts = list(range(span.start + step, span.end, step))

@@ -28,6 +28,7 @@ _COMPACT = {
     "key_separator": ": ",
     "lenient": True,
 }
+_COMBINES = re.compile(r'"(allOf|if|minProperties|dependen\w+)": ')
 _MAY_NOT_COMPILE = re.compile(r'"(pattern\w*|\$ref|allOf|oneOf|multipleOf|\w+Properties)": [^f]')
 
 
@@ -79,7 +80,11 @@ class Front:
         wanted = body.get("response_format") or {}
         if wanted.get("type") != "json_schema" or body.get("tools"):
             return  # llama.cpp allows only its own grammar beside tools
-        schema = json.dumps({**wanted["json_schema"]["schema"], "x-guidance": _COMPACT})
+        asked = wanted["json_schema"]["schema"]
+        # Where schemas combine, one may need a property that another does not list.
+        if not _COMBINES.search(json.dumps(asked)):
+            asked = _closed(asked)
+        schema = json.dumps({**asked, "x-guidance": _COMPACT})
         if _MAY_NOT_COMPILE.search(schema) and not await self._compiles(schema):
             return  # the built-in grammar takes over, or says why it cannot
         del body["response_format"]
@@ -99,6 +104,28 @@ class Front:
                 self._compiled.clear()
             self._compiled[schema] = forced
         return self._compiled[schema]
+
+
+def _closed(schema: Any) -> Any:
+    """A copy whose objects take only the properties that they list, unless they say otherwise.
+
+    Left open, a small model invents one property after another.
+    """
+    if not isinstance(schema, dict):
+        return schema
+    closed = dict(schema)
+    listed = schema.get("properties", {})
+    for key in schema.keys() & {"properties", "$defs", "definitions"}:
+        closed[key] = {name: _closed(child) for name, child in schema[key].items()}
+    if "items" in schema:
+        closed["items"] = _closed(schema["items"])
+    for key in schema.keys() & {"anyOf", "oneOf"}:
+        if listed:
+            return schema
+        closed[key] = [_closed(child) for child in schema[key]]
+    if listed and listed.keys() >= set(schema.get("required", ())) and "$ref" not in schema:
+        closed.setdefault("additionalProperties", False)
+    return closed
 
 
 def _error(status: int, message: str) -> web.Response:

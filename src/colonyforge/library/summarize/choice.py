@@ -1,35 +1,36 @@
 """Choose the excerpts that tell the most within the limit."""
 
+import math
 import re
 import statistics
-from collections import Counter
 from collections.abc import Mapping
 from itertools import islice
 
 from colonyforge.forges.split import Span
 from colonyforge.library.summarize.extract import Extractor
 from colonyforge.library.summarize.result import Statement
+from colonyforge.library.summarize.salience import salience
+from colonyforge.library.summarize.source import Source
 from colonyforge.library.words import terms
 
-_CANDIDATES = 25  # with more, the last of the room goes to whatever is short, however trivial
-_PARTS = 6
-_CROWDING = 0.6  # what an excerpt is worth after each other one from its part of the text
-_CONTEXT = 0.8  # how much of the weight of the sentences that it brings along counts for it
+_CANDIDATES = 25  # with many more, the last of the room goes to whatever is short, however trivial
+_CROWDING = 0.65  # what an excerpt is worth for each chosen sentence right beside it
+_SCENES = 16  # crowding fades over this share of the text
+_CONTEXT = 0.6  # how much of the weight of the sentences that it brings along counts for it
 _THRIFT = 0.8  # the power of its length by which its weight is divided
-_LOOKS_BACK = re.compile(r"\b(?:had|having)\b")
 _LONG = 300  # sentences
 
 
-def extract(extractor: Extractor, weights: Mapping[int, float], limit: int) -> list[Statement]:
+def extract(
+    extractor: Extractor, weights: Mapping[int, float], limit: int, question: str
+) -> list[Statement]:
     """A summary in the source's own words, from the sentences that have a weight. Never empty."""
     ranked = sorted(weights, key=weights.__getitem__, reverse=True)
+    candidates = ranked[: max(_CANDIDATES, limit // 8)]
     choice = _Choice(extractor, weights, limit)
-    for alternatives in _essentials(extractor, sorted(weights)):
+    for alternatives in [ranked[:1]] if question else _essentials(extractor, sorted(weights)):
         choice.take(alternatives, most=1)
-    # Every part gets a candidate, unless nothing in it stands out.
-    best_of_part = {choice.part(index): index for index in reversed(ranked[: len(ranked) // 5])}
-    wanted = max(_CANDIDATES, limit // (20 if extractor.source.chinese else 12))
-    choice.take([*ranked[:wanted], *best_of_part.values()])
+    choice.take(candidates)
     if choice.chosen:
         return extractor.quote(choice.chosen)
 
@@ -41,10 +42,14 @@ def extract(extractor: Extractor, weights: Mapping[int, float], limit: int) -> l
     return [Statement(extractor.source.cut(whole.text, limit), whole.spans)]
 
 
-def extract_from(extractor: Extractor, span: Span, limit: int) -> list[Statement]:
-    """A summary of part of the text, made with no model at all."""
-    weights = {index: extractor.salience[index] for index in extractor.source.within(span)}
-    return extract(extractor, weights, limit)
+def extract_without_model(
+    source: Source, read: list[Span], limit: int, question: str
+) -> list[Statement]:
+    """A summary of those spans of the text, made with no model at all."""
+    extractor = Extractor(source)
+    signs = salience(source, extractor.people, question)
+    weights = {index: signs[index] for span in read for index in source.within(span)}
+    return extract(extractor, weights, limit, question)
 
 
 def _essentials(extractor: Extractor, indexes: list[int]) -> list[list[int]]:
@@ -54,18 +59,9 @@ def _essentials(extractor: Extractor, indexes: list[int]) -> list[list[int]]:
     first = list(islice(naming, 3)) or indexes[:1]
     describes = re.compile(rf"{lead}(?:是|,? (?:a|an|the|my|(?:is|was) (?:a|an|the))\b)")
     described = [index for index in first if describes.search(sentences[index].text)]
-    tenth = len(indexes) // 10
-    ending = indexes[-2:]
-    if ending[0] in (extractor.references.excerpt(ending[-1]) or ()):
-        ending = ending[-1:]  # the last sentence completes the one before it
-    essentials = [(described or first)[:1], ending]
-    if len(indexes) > _LONG:  # its last line is then a cadence, and its outcome comes just before
-        # A narrator who looks back ("had", "having") says in one line what it all came to.
-        outcome = [index for index in indexes[-tenth:-1] if extractor.concerns_lead(index)]
-        looking_back = [index for index in outcome if _LOOKS_BACK.search(sentences[index].text)]
-        essentials += [looking_back or outcome] * 2
+    essentials = [(described or first)[:1], indexes[-1:]]
     if len(indexes) > _LONG or first[0] > indexes[len(indexes) // 4]:  # it opens without the lead
-        essentials.append(indexes[:tenth])
+        essentials.append(indexes[: len(indexes) // 10])
     return essentials
 
 
@@ -76,9 +72,8 @@ class _Choice:
         self._weights = weights
         self._limit = limit
         self._usual = statistics.median(weights.values())
-        self._first, self._last = min(weights), max(weights)
+        self._scene = (max(weights) - min(weights) + 1) / _SCENES
         self._told: set[str] = set()
-        self._crowding: Counter[int] = Counter()
 
     def take(self, indexes: list[int], most: int | None = None) -> None:
         """Add the best of these sentences in turn, each with its context, if it fits."""
@@ -95,7 +90,6 @@ class _Choice:
             if not says_nothing_new and extractor.length(extractor.quote(longer)) <= self._limit:
                 self.chosen = longer
                 self._told |= about[best]
-                self._crowding[self.part(best)] += 1
                 taken += 1
 
     def _merit(self, index: int, excerpt: frozenset[int], about: set[str]) -> float:
@@ -103,11 +97,11 @@ class _Choice:
         cost = sum(self._extractor.source.length(self._extractor.text(one)) for one in new)
         context = sum(max(0, self._weights.get(one, 0) - self._usual) for one in new - {index})
         fresh = len(about - self._told) / (len(about) + 2)
-        gain = (self._weights[index] + _CONTEXT * context) * fresh
-        return float(gain * _CROWDING ** self._crowding[self.part(index)] / (cost + 10) ** _THRIFT)
+        crowding = sum(
+            math.exp(-abs(index - other) / self._scene) for other in self.chosen - excerpt
+        )
+        gain = (self._weights[index] + _CONTEXT * context) * fresh * _CROWDING**crowding
+        return float(gain / (cost + 10) ** _THRIFT)
 
     def _about(self, excerpt: frozenset[int]) -> set[str]:
         return {term for index in excerpt for term in terms(self._extractor.text(index))}
-
-    def part(self, index: int) -> int:
-        return (index - self._first) * _PARTS // (self._last - self._first + 1)

@@ -1,4 +1,4 @@
-"""A small model chooses, and the source speaks.
+"""Small models choose, and the source speaks.
 
 Writing freely, the embedded model invents people and events. Its retelling of a passage is still a
 fair guide to which sentences there matter, so it steers the choice and is never printed.
@@ -7,94 +7,133 @@ fair guide to which sentences there matter, so it steers the choice and is never
 import asyncio
 import math
 import re
-from itertools import groupby
+from collections.abc import Mapping
+from itertools import groupby, pairwise
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from colonyforge.errors import ColonyError
 from colonyforge.forges.context import Context
+from colonyforge.forges.run import Usage
+from colonyforge.forges.split import Span
 from colonyforge.library.summarize.choice import extract
 from colonyforge.library.summarize.condense import condense
 from colonyforge.library.summarize.extract import Extractor
-from colonyforge.library.summarize.result import Summary, join, located
+from colonyforge.library.summarize.result import Part, Summary, gap, join, located
 from colonyforge.library.summarize.source import Source
+from colonyforge.models.chat import Model
 from colonyforge.models.tokens import estimate_tokens
 
-# Two cores read about 50 tokens a second, so these bound the time that any text can take.
-_TOKENS_PER_PART = 640
-_FEWEST_PARTS, _MOST_PARTS = 4, 8
-_TOKENS_PER_EXTRA_PART = 3000
-_CONDENSED = 60  # sentences
+# Two cores read about 35 tokens a second, so these bound the time that any text can take.
+_TOKENS_PER_STRETCH = 1000
+_MOST_STRETCHES = 5
+_TOKENS_PER_EXTRA_STRETCH = 6000
+_REPLY_TOKENS = 90
+_CONDENSED = 80  # sentences
 
-_QUESTION = (
-    "What is the most important thing that happens in this passage? Answer in two short sentences."
+# Asked simply to retell, the model describes the first lines and never reaches the last.
+_RETELL = (
+    "What is the main problem in this passage? What do the people decide to do? How does the "
+    "passage end? Answer each in one short sentence."
 )
-_ECHO = re.compile(r"^The most important .{0,40}passage is (?:that )?")
+_ECHO = re.compile(r"^The (?:main problem.{0,20} is|passage ends(?: with)?) (?:that )?")
+_UNSEEN = "Not shown to the chat model."
+
+
+# A bounded field ends a rambling reply tidily, where a token limit would fail it.
+Answer = Annotated[str, Field(max_length=150)]
 
 
 class Retelling(BaseModel):
-    # One bounded field ends a rambling reply tidily, where a token limit would fail it.
-    model_config = ConfigDict(extra="forbid")
+    problem: Answer
+    decision: Answer
+    outcome: Answer
 
-    summary: Annotated[str, Field(max_length=250)]
 
-
-async def summarize(ctx: Context, source: Source, limit: int) -> Summary:
+async def summarize(
+    ctx: Context, source: Source, limit: int, question: str, partial: bool
+) -> Summary:
     from colonyforge.library.summarize.plot import Plot  # numpy would slow every command's start
 
+    ctx.report("Ranking sentences")
     extractor = await asyncio.to_thread(Extractor, source)
-    plot = await asyncio.to_thread(Plot, extractor)
+    plot = await asyncio.to_thread(Plot, extractor, question)
+    read: set[int] = set()
+    failed: dict[int, str] = {}
+
+    async def retell(ctx: Context, shortlist: list[int]) -> list[str]:
+        try:
+            retelling = await _retell(ctx, extractor, shortlist)
+        except ColonyError as error:
+            if not partial:
+                raise
+            failed.update(dict.fromkeys(shortlist, gap(error, Span(0, 0)).reason))
+            return []
+        read.update(shortlist)
+        return retelling
+
     if source.english:
-        weights = plot.weights()
-        budget = min(_TOKENS_PER_PART, ctx.model.context // 2)
-        parts = _parts(source, plot.indexes, budget)
-        shortlists = [_shortlist(extractor, part, weights, budget) for part in parts]
-
-        async def retell(ctx: Context, shortlist: list[int]) -> str:
-            return await _retell(ctx, extractor, shortlist)
-
+        weights, budget = plot.weights(), _budget(ctx.model)
+        stretches = _stretches(source, plot.indexes, budget)
+        shortlists = [_shortlist(extractor, one, weights, budget) for one in stretches]
         retellings = await ctx.map(retell, shortlists, label="Reading")
-        for part, retelling in zip(parts, retellings, strict=True):
-            await asyncio.to_thread(plot.follow, retelling, part)
-        read = {index for shortlist in shortlists for index in shortlist}
+        told = [_ECHO.sub("", one) for answers in retellings for one in answers if one.strip()]
+        await asyncio.to_thread(plot.follow, told)
         likeliest = sorted(weights, key=plot.weights().__getitem__, reverse=True)[:_CONDENSED]
-        extractor.shortened = await condense(ctx, source, likeliest)
-        note = "The summary is in the text's own words."
+        extractor.shortened = await asyncio.to_thread(condense, source, likeliest)
+        note = "Smaller models ranked the sentences, and the summary is in the text's own words."
     else:
-        read = set(plot.indexes)
+        read.update(plot.indexes)
         note = (
             "The embedded chat model reads only English, so an embedding model chose these "
             "sentences of the text."
         )
-    # Quoting most of a short text would not be a summary.
-    limit = min(limit, max(source.length(source.text) * 2 // 5, 60))
-    statements = await asyncio.to_thread(extract, extractor, plot.weights(), limit)
-    return Summary.of(statements, source.space, extractor.coverage(read), note)
+    if not source.is_longer(limit * 5 // 2):  # quoting most of a short text would be no summary
+        limit = min(limit, max(source.length(source.text) * 2 // 5, 60))
+    statements = await asyncio.to_thread(extract, extractor, plot.weights(), limit, question)
+    return Summary.of(statements, source.space, _parts(source, read, failed), note)
 
 
-def _parts(source: Source, indexes: list[int], budget: int) -> list[list[int]]:
-    """Stretches of equal length, so that the end is read as closely as the beginning."""
+def estimate(model: Model, source: Source) -> Usage:
+    if not source.english:
+        return Usage()
+    budget = _budget(model)
+    calls = _stretch_count(source, budget)
+    shown = min(calls * budget, estimate_tokens(source.text))
+    return Usage(calls, 0, shown, calls * _REPLY_TOKENS)
+
+
+def _budget(model: Model) -> int:
+    return min(_TOKENS_PER_STRETCH, model.context // 2)
+
+
+def _stretch_count(source: Source, budget: int) -> int:
     tokens = estimate_tokens(source.text)
-    affordable = min(_MOST_PARTS, max(_FEWEST_PARTS, 3 + tokens // _TOKENS_PER_EXTRA_PART))
-    count = min(affordable, 1 + tokens * 6 // 5 // budget)
+    affordable = min(_MOST_STRETCHES, 2 + tokens // _TOKENS_PER_EXTRA_STRETCH)
+    return min(affordable, 1 + tokens * 6 // 5 // budget)
 
-    def part(index: int) -> int:
+
+def _stretches(source: Source, indexes: list[int], budget: int) -> list[list[int]]:
+    """They are of equal length, so that the end is read as closely as the beginning."""
+    count = _stretch_count(source, budget)
+
+    def stretch(index: int) -> int:
         return source.sentences[index].span.start * count // len(source.text)
 
-    return [list(members) for _, members in groupby(indexes, part)]
+    return [list(members) for _, members in groupby(indexes, stretch)]
 
 
 def _shortlist(
-    extractor: Extractor, part: list[int], weights: dict[int, float], budget: int
+    extractor: Extractor, stretch: list[int], weights: dict[int, float], budget: int
 ) -> list[int]:
-    """The part's weightiest sentences, with their context, that fit the budget."""
+    """The stretch's weightiest sentences, with their context, that fit the budget."""
 
     def tokens(index: int) -> int:
         return estimate_tokens(extractor.source.sentences[index].text)
 
     chosen: set[int] = set()
-    for index in sorted(part, key=lambda one: -weights[one] / math.sqrt(tokens(one) + 20)):
+    for index in sorted(stretch, key=lambda one: -weights[one] / math.sqrt(tokens(one) + 20)):
         new = (extractor.references.excerpt(index) or frozenset([index])) - chosen
         cost = sum(map(tokens, new))
         if cost <= budget:
@@ -103,18 +142,33 @@ def _shortlist(
     return sorted(chosen)
 
 
-async def _retell(ctx: Context, extractor: Extractor, shortlist: list[int]) -> str:
+async def _retell(ctx: Context, extractor: Extractor, shortlist: list[int]) -> list[str]:
     if not shortlist:
-        return ""
-    prompt = f"{join(extractor.quote(shortlist), ' ')}\n\n{_QUESTION}"
+        return []
+    prompt = f"{join(extractor.quote(shortlist), ' ')}\n\n{_RETELL}"
     try:
         reply = await ctx.ask(
-            prompt, Retelling, persistent="You summarise texts.", max_tokens=400, temperature=0
+            prompt, Retelling, persistent="You summarise texts.", max_tokens=500, temperature=0
         )
     except ColonyError as error:
         if error.code in ("too_large", "model_truncated") and (half := len(shortlist) // 2):
             halves = shortlist[:half], shortlist[half:]
-            return " ".join([await _retell(ctx, extractor, one) for one in halves])
+            return [answer for one in halves for answer in await _retell(ctx, extractor, one)]
         spans = [extractor.source.sentences[index].span for index in shortlist]
         raise located(error, extractor.source.text, spans) from error
-    return _ECHO.sub("", reply.summary)
+    return [reply.problem, reply.decision, reply.outcome]
+
+
+def _parts(source: Source, read: set[int], failed: Mapping[int, str]) -> list[Part]:
+    """One for each sentence. A title goes with the sentence after it."""
+    found = source.sentences
+    first = int(len(found) > 1 and source.is_heading(found[0]))
+    edges = [0, *(one.span.start for one in found[first + 1 :]), len(source.text)]
+    return [
+        Part(start=start, end=end, state="read")
+        if index in read
+        else Part(start=start, end=end, state="failed", reason=failed[index])
+        if index in failed
+        else Part(start=start, end=end, state="excluded", reason=_UNSEEN)
+        for index, (start, end) in enumerate(pairwise(edges), first)
+    ]

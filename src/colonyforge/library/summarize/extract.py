@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from functools import cached_property
 from itertools import pairwise
 
 from colonyforge.forges.split import Span
 from colonyforge.library.summarize.people import People
 from colonyforge.library.summarize.references import References
 from colonyforge.library.summarize.result import Statement, join
-from colonyforge.library.summarize.salience import salience
 from colonyforge.library.summarize.source import Source
 
 
@@ -20,10 +18,6 @@ class Extractor:
         self.references = References(source, self.people)
         self.shortened: dict[int, str] = {}
         """Sentences to quote only as far as this opening part."""
-
-    @cached_property
-    def salience(self) -> dict[int, float]:
-        return salience(self.source, self.people)
 
     def quote(self, indexes: Iterable[int]) -> list[Statement]:
         """The sentences in order. One that does not follow on from the last starts a new line."""
@@ -57,13 +51,6 @@ class Extractor:
     def length(self, statements: list[Statement]) -> int:
         return self.source.length(join(statements, self.source.space))
 
-    def coverage(self, read: set[int]) -> float:
-        """The share of the text that these sentences make up. A title need not be read."""
-        sentences = self.source.sentences
-        is_title = self.source.is_heading(sentences[0]) and 0 not in read
-        total = sum(len(sentence.text) for sentence in sentences[is_title:])
-        return sum(len(sentences[index].text) for index in read) / total
-
     def concerns_lead(self, index: int) -> bool:
         """Whether the sentence has the lead character in it, by name or through a pronoun."""
         excerpt = self.references.excerpt(index) or [index]
@@ -92,4 +79,7 @@ class Extractor:
                     f"…{space}" if same else f"{sentences[earlier].closing_marks}{space}{now_open}…"
                 )
             wording += gap + texts[later]
+        if self.references.speaker(run[0]) is None:
+            # Unmarked, the words would go to whoever the summary mentioned last.
+            wording = ("[有人说] " if self.source.chinese else "[Someone says] ") + wording
         return re.sub(r"[.,]…", "…", wording + sentences[run[-1]].closing_marks)

@@ -23,8 +23,12 @@ _PERSON = re.compile(
 _MAY_BE = {
     "he": re.compile(rf"\b(?:{_MALE}|{_EITHER})\b", re.I),
     "she": re.compile(rf"\b(?:{_FEMALE}|{_EITHER})\b", re.I),
-    "they": re.compile(rf"\b(?:{_GROUPS}|\w{{3,}}[^\Wsu]s|[A-Z]\w+ and [A-Z]\w+)\b"),
+    "they": re.compile(
+        rf"\b(?:{_GROUPS}|(?i:{_MALE}|{_FEMALE}|{_EITHER})s"
+        r"|[A-Z]\w+ and [A-Z]\w+|[Tt]he [A-Z]\w+s)\b"
+    ),
 }
+_PLURAL = re.compile(r"\b\w{3,}[^\Wsu]s\b")
 _PRONOUN = re.compile(
     r"\b(?:(?P<he>he|him|his)|(?P<she>she|her)|(?P<they>they|them|their|the (?:latter|former)))\b"
     r"|(?P<他们>[他她]们)|(?<!其)(?P<他>[他她])",
@@ -79,9 +83,11 @@ class People:
             before, kind = text[: pronoun.start()], str(pronoun.lastgroup)
             # In "Anna saw her", the one seen is not Anna.
             is_other = _OBJECT.match(text, pronoun.start()) and (
-                self.count(before) + bool(re.search(r"\b(?:I|me|[Ww]e)\b", before)) < 2
+                self.count(before) + bool(re.search(r"\b(?:I|me|[Ww]e|[Tt]hey)\b", before)) < 2
             )
-            if is_other or not self.could_be(kind, before):
+            # "They" may also be things, or someone with their companions.
+            covered = kind == "they" and (self.count(before) or _PLURAL.search(before))
+            if is_other or not (covered or self.could_be(kind, before)):
                 found.add(kind)
         return found
 
@@ -93,8 +99,8 @@ class People:
             return any(map(self.count, _CHINESE_SUBJECT.findall(text)))
         if _MAY_BE[pronoun].search(text):
             return True
-        if pronoun == "they":  # that person and their companions
-            return bool(self.count(text))
+        if pronoun == "they":
+            return False
         return any(self._pronouns.get(name, pronoun) == pronoun for name in self.named(text))
 
     def anonymous(self, text: str) -> str:
@@ -124,8 +130,9 @@ class People:
 
 def _english_names(source: Source) -> Counter[str]:
     capitalised = Counter(name for one in source.sentences for name in names(one.text))
-    every = Counter(re.findall(r"\w+", source.text))
-    as_place = Counter(_PLACE.findall(source.text))
+    text = " ".join(one.text for one in source.sentences)
+    every = Counter(re.findall(r"\w+", text))
+    as_place = Counter(_PLACE.findall(text))
     return Counter(
         {
             name: every[name]
@@ -139,14 +146,15 @@ def _english_names(source: Source) -> Counter[str]:
 
 def _chinese_names(source: Source) -> Counter[str]:
     """Chinese has no capitals, but a name keeps opening clauses and holds no grammar."""
-    clauses = re.findall(f"[{HAN}Ａ-ＺA-Z]+", source.text)
+    text = "\n".join(one.text for one in source.sentences)
+    clauses = re.findall(f"[{HAN}Ａ-ＺA-Z]+", text)
     opening = Counter(clause[:size] for clause in clauses for size in (2, 3) if len(clause) > size)
     found = {
-        word: source.text.count(word)
+        word: text.count(word)
         for word, count in opening.most_common(300)
         if count >= 3 and not _NOT_IN_A_NAME.search(word)
     }
     for word in [word for word in found if len(word) == 3]:
-        is_whole = found[word] >= 0.7 * source.text.count(word[:2])
+        is_whole = found[word] >= 0.7 * text.count(word[:2])
         found.pop(word[:2] if is_whole else word, None)
     return Counter(dict(Counter(found).most_common(40)))

@@ -2,7 +2,8 @@
 
 Lifted out alone, "He stole it" accuses whoever the summary mentioned last, and a line of dialogue
 goes to the nearest name. So speech keeps its speaker and a pronoun keeps the last sentence about
-someone whom it could mean. A sentence for which that cannot be arranged is not quoted.
+someone whom it could mean. Speech whose speaker is unknown is marked as such, and any other
+sentence for which this cannot be arranged is not quoted.
 """
 
 import re
@@ -13,6 +14,9 @@ from colonyforge.library.summarize.source import Sentence, Source
 
 _MOST_SENTENCES = 6
 _REACH = 8  # sentences
+_LOOSE_REACH = (
+    2  # for "they" and within speech, where the meaning is often everyone or anyone there
+)
 _SHORT_SPEECH = 400  # characters; its point may come anywhere in it, so it is quoted whole
 
 _POINTS_BACK = re.compile(
@@ -33,6 +37,7 @@ class References:
     def __init__(self, source: Source, people: People) -> None:
         self._sentences = source.sentences
         self._chinese = source.chinese
+        self._can_mark = source.chinese or source.english
         self._people = people
         self._needs = cache(self._find_needs)
 
@@ -49,7 +54,7 @@ class References:
                 return None
         return frozenset(found)
 
-    def _speaker(self, index: int) -> int | None:
+    def speaker(self, index: int) -> int | None:
         """The sentence that says who speaks this one; itself, if it has any narration."""
         sentence = self._sentences[index]
         if _narrates(sentence) and not (self._chinese and sentence.open_before):
@@ -71,23 +76,28 @@ class References:
 
     def _find_needs(self, index: int) -> set[int] | None:
         sentence = self._sentences[index]
-        speaker = self._speaker(index)
-        if speaker is None or (sentence.outside_tale and _FIRST_PERSON.search(sentence.narration)):
+        speaker = self.speaker(index)
+        if speaker is None and not self._can_mark:
             return None
-        needs = {speaker}
+        if sentence.outside_tale and _FIRST_PERSON.search(sentence.narration):
+            return None
         speech = self._speech(index)
+        needs = {speech[0] if speaker is None else speaker}
         size = sum(len(self._sentences[part].text) for part in speech if part != speaker)
         if size * (3 if self._chinese else 1) <= _SHORT_SPEECH and len(speech) <= 4:
             needs.update(speech)
         if sentence.text.endswith((":", "：")) and index + 1 < len(self._sentences):
             needs.add(index + 1)
-        if index and _POINTS_BACK.match(sentence.text):
+        if index and not sentence.open_before and _POINTS_BACK.match(sentence.narration):
             needs.add(index - 1)
         if self._omits_subject(sentence) and index:
             needs.add(index - 1)
         narrated = self._people.dangling(sentence.narration)
         for pronoun in sorted(narrated | self._people.dangling(sentence.text)):
-            leading_up = self._back_to_antecedent(index, pronoun, pronoun in narrated)
+            if pronoun in ("they", "他们") or pronoun not in narrated:
+                needs |= self._just_mentioned(index, pronoun, speaker)
+                continue
+            leading_up = self._back_to_antecedent(index, pronoun)
             if leading_up is None:
                 return None
             needs |= leading_up
@@ -99,14 +109,22 @@ class References:
             return False
         return not (self._people.count(sentence.narration) or _SUBJECT.search(sentence.narration))
 
-    def _back_to_antecedent(self, index: int, pronoun: str, narrated: bool) -> set[int] | None:
+    def _just_mentioned(self, index: int, pronoun: str, speaker: int | None) -> set[int]:
+        """The sentence just before that has someone whom the pronoun could mean, if any has."""
+        for earlier in range(index - 1, max(-1, index - _LOOSE_REACH - 1), -1):
+            sentence = self._sentences[earlier]
+            is_tag = earlier == speaker or sentence.text.endswith((":", "："))
+            # Chinese opens each speech with its speaker, who is "你" and not "他" to the next.
+            is_tag |= self._chinese and sentence.narration != sentence.text
+            if not is_tag and self._people.could_be(pronoun, sentence.text):
+                return {earlier}
+        return set()
+
+    def _back_to_antecedent(self, index: int, pronoun: str) -> set[int] | None:
         """The sentences back to the nearest one with someone whom the pronoun could mean."""
-        if pronoun in ("they", "他们"):  # often everyone present, whom no one sentence lists
-            return {max(0, index - 1)}
         found: set[int] = set()
         for earlier in range(index - 1, max(-1, index - _REACH - 1), -1):
-            sentence = self._sentences[earlier]
-            words = sentence.narration if narrated else sentence.text
+            words = self._sentences[earlier].narration
             if self._people.could_be(pronoun, words):
                 return found | {earlier}
             # A sentence on the way with no such pronoun may bring someone in by an unknown noun.

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import groupby
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -27,17 +28,28 @@ class Citation(BaseModel):
     sentence: int = Field(description="Index into `sentences` of the one that this span supports.")
 
 
+class Part(BaseModel):
+    start: int
+    end: int
+    state: Literal["read", "failed", "excluded"]
+    reason: str = ""
+
+
 class Summary(BaseModel):
     summary: str
     sentences: list[str] = Field(description="The summary, sentence by sentence.")
     citations: list[Citation]
     coverage: float = Field(ge=0, le=1, description="The fraction of the text that the model read.")
+    parts: list[Part] = Field(description="The whole text in order, and what became of each part.")
     note: str = Field(description="How the summary was made.")
 
     @classmethod
     def of(
-        cls, statements: Sequence[Statement], space: str, coverage: float, note: str
+        cls, statements: Sequence[Statement], space: str, parts: Sequence[Part], note: str
     ) -> "Summary":
+        """`parts` are consecutive, from the start of the text to its end."""
+        alike = (list(run) for _, run in groupby(parts, lambda part: (part.state, part.reason)))
+        read = sum(part.end - part.start for part in parts if part.state == "read")
         return cls(
             summary=join(statements, space),
             sentences=[statement.text for statement in statements],
@@ -46,7 +58,8 @@ class Summary(BaseModel):
                 for index, statement in enumerate(statements)
                 for span in statement.spans
             ],
-            coverage=coverage,
+            coverage=read / parts[-1].end,
+            parts=[run[0].model_copy(update={"end": run[-1].end}) for run in alike],
             note=note,
         )
 
@@ -64,7 +77,12 @@ class Summary(BaseModel):
         coverage = f"The model read {int(self.coverage * 100)}% of the text."
         if 0 < self.coverage < 0.01:
             coverage = "The model read under 1% of the text."
-        return "\n".join(["".join(marked), "", *cited, "", f"{coverage} {self.note}"])
+        gaps = [
+            f"Not read: {_place(text, Span(part.start, part.end))}. {part.reason}"
+            for part in self.parts
+            if part.state == "failed"
+        ]
+        return "\n".join(["".join(marked), "", *cited, "", *gaps, f"{coverage} {self.note}"])
 
 
 def join(statements: Sequence[Statement], space: str) -> str:
@@ -72,16 +90,24 @@ def join(statements: Sequence[Statement], space: str) -> str:
     return "".join(pieces).lstrip()
 
 
-def extent(spans: Sequence[Span]) -> Span:
-    return Span(min(span.start for span in spans), max(span.end for span in spans))
-
-
 def located(error: ColonyError, text: str, spans: Sequence[Span]) -> ColonyError:
     """The same error, saying which part of the text was being read."""
-    start, end = extent(spans)
-    line = text.count("\n", 0, start) + 1
-    message = f"Cannot summarise characters {start} to {end}, from line {line}. {error}"
-    return ColonyError(error.code, message, **error.details | {"start": start, "end": end})
+    extent = Span(min(span.start for span in spans), max(span.end for span in spans))
+    message = f"Cannot summarise {_place(text, extent)}. {error}"
+    return ColonyError(error.code, message, **error.details | extent._asdict())
+
+
+def gap(error: ColonyError, span: Span) -> Part:
+    """What a partial result says of a span that failed. A stopped run or ledger is no gap."""
+    if not error.code.startswith("model_") and error.code not in ("invalid_output", "too_large"):
+        raise error
+    cause = error.__cause__ if isinstance(error.__cause__, ColonyError) else error
+    return Part(start=span.start, end=span.end, state="failed", reason=str(cause))
+
+
+def _place(text: str, span: Span) -> str:
+    line = text.count("\n", 0, span.start) + 1
+    return f"characters {span.start} to {span.end}, from line {line}"
 
 
 def _preview(text: str, spans: list[Span]) -> str:

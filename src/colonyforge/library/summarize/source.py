@@ -2,8 +2,9 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from colonyforge.forges.split import Span, chunks, paragraphs, sentences, unwrap
 from colonyforge.library.words import is_chinese, is_english
@@ -15,11 +16,13 @@ _TERM = re.compile(
 )  # a nickname or the like, not speech
 _LAST_MARK = re.compile(r"[.!?…:。！？：]\W*$")
 _LABEL = re.compile(r"[\d〇一二三四五六七八九十年月日。]+|(?:CHAPTER|Chapter) \w+\.")
+_SAMPLE = 2000  # characters from each twentieth of the text, to tell its language
+_SURROUNDINGS = 3000  # characters; a pronoun or a speaker is not looked for further back
 _LONGEST_WORD = 20  # characters; so that a line with no spaces is not one word
 _LONGEST_SENTENCE = 1200  # characters; beyond this the text simply has no full stops
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Sentence:
     span: Span
     text: str
@@ -38,13 +41,33 @@ class Sentence:
 
 
 class Source:
-    def __init__(self, text: str) -> None:
+    """With `near`, only the paragraphs around those spans are read, which in a novel is quicker."""
+
+    def __init__(self, text: str, near: Sequence[Span] = ()) -> None:
         self.text = text
-        self.chinese = is_chinese(text)
-        self.english = is_english(text)
+        step = max(_SAMPLE, len(text) // 20)
+        self.chinese = is_chinese(
+            " ".join(text[at : at + _SAMPLE] for at in range(0, len(text), step))
+        )
+        self.english = not self.chinese and is_english(text)
         self.space = "" if self.chinese else " "
         self.unit = "characters" if self.chinese else "words"
-        self.sentences = list(_read(text))
+        self._near = near
+
+    @cached_property
+    def sentences(self) -> list[Sentence]:
+        blocks = paragraphs(self.text)
+        if not self._near:
+            return list(_read(self.text, blocks))
+        wanted: set[Span] = set()
+        for start, end in self._near:
+            first = bisect_left(blocks, start - _SURROUNDINGS, key=lambda block: block.end)
+            after = bisect_left(blocks, end + _SURROUNDINGS // 4, key=lambda block: block.start)
+            wanted.update(blocks[first:after])
+        return list(_read(self.text, sorted(wanted)))
+
+    def is_longer(self, length: int) -> bool:
+        return self.length(self.text[: (length + 1) * _LONGEST_WORD]) > length
 
     def length(self, text: str) -> int:
         """Length in the unit of the limit."""
@@ -74,8 +97,7 @@ class Source:
         return range(first, max(after, first + 1))
 
 
-def _read(text: str) -> Iterator[Sentence]:
-    blocks = paragraphs(text)
+def _read(text: str, blocks: list[Span]) -> Iterator[Sentence]:
     tale = _tale(text, blocks)
     for number, block in enumerate(blocks):
         if number in tale:
@@ -114,7 +136,9 @@ def _tale(text: str, blocks: list[Span]) -> set[int]:
         for number in quoted
         if number + 1 in quoted and _scan(blocks[number].of(text), "")[1]
     }
-    if 2 * sum(blocks[number].end - blocks[number].start for number in unclosed) < len(text):
+    if 2 * sum(blocks[number].end - blocks[number].start for number in unclosed) < sum(
+        end - start for start, end in blocks
+    ):
         return set()
     return unclosed | {number + 1 for number in unclosed}
 

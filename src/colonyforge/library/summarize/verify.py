@@ -1,25 +1,47 @@
 """Turn a model's draft into a summary that is true to the source and within the limit."""
 
+import asyncio
 from collections.abc import Iterable
 
 from colonyforge.forges.context import Context
 from colonyforge.forges.split import Span, unwrap
-from colonyforge.library.grounding import Claim, check, missing
-from colonyforge.library.summarize.choice import extract_from
+from colonyforge.grounding import Claim, check, missing
 from colonyforge.library.summarize.extract import Extractor
 from colonyforge.library.summarize.result import Statement
+from colonyforge.library.summarize.source import Source
 from colonyforge.library.words import terms, words
 
 _MOST_SPANS = 8
 _NAME_REACH = 40  # sentences
 
+# A weak model approves its own inventions. These false claims, which code cannot tell from true
+# ones, are judged along with the draft; a judge that passes any of them has approved nothing.
+DECOYS = (
+    Claim("The miller paid the baker.", "The baker paid the miller for the flour."),
+    Claim(
+        "The ship reached the harbour.",
+        "They hoped that the ship would reach the harbour. It sank.",
+    ),
+    Claim("The judge freed the thief.", "The judge refused to free the thief."),
+)
+
 
 async def verified(
-    ctx: Context, extractor: Extractor, draft: list[Statement], limit: int
+    ctx: Context, text: str, draft: list[Statement], limit: int
 ) -> tuple[list[Statement], str]:
-    """The draft's supported sentences with the source's words for the rest, and a note on that."""
+    """The draft's supported sentences with the source's words for the rest, and a note on that.
+
+    There may be none.
+    """
+    if not draft:
+        return [], "It wrote nothing that the text bears out."
+    source = Source(text, near=[span for statement in draft for span in statement.spans])
+    extractor = await asyncio.to_thread(Extractor, source)
     draft = [_with_context(statement, extractor) for statement in draft]
-    verdicts = await check(ctx, [_claim(statement, extractor) for statement in draft])
+    claims = [_claim(statement, extractor) for statement in draft]
+    first, *verdicts, second, third = await check(ctx, [DECOYS[0], *claims, *DECOYS[1:]])
+    if first.supported or second.supported or third.supported:
+        return [], "As a judge it approved a claim known to be false."
 
     # A sentence that opens with a pronoun stands or falls with the one before it.
     passages: list[list[Statement]] = []
@@ -38,9 +60,7 @@ async def verified(
     while passages and extractor.length(_flatten(passages)) > limit:
         del passages[(len(passages) - 1) // 2 or -1]  # the beginning and the end matter most
     if not passages:
-        whole = Span(0, len(extractor.source.text))
-        note = "Nothing that it wrote was both supported and short enough, so the text is quoted."
-        return extract_from(extractor, whole, limit), note
+        return [], "Nothing that it wrote was both supported and short enough."
 
     for statement in failed:
         passages = _with_quotation(passages, statement, extractor, limit)
