@@ -17,7 +17,7 @@ _LEARNED_FROM = 50_000
 
 
 def _orders(month: int, rows: int) -> Path:
-    """Orders of 500 customers. About one row in twenty has a wrong cell, and a few are broken."""
+    """Orders of 500 customers and some new ones. One row in twenty is wrong; a few are broken."""
     shop, chance = random.Random(0), random.Random(month)
 
     def word() -> str:
@@ -31,6 +31,8 @@ def _orders(month: int, rows: int) -> Path:
         file.write("order,customer,name,town,postcode,product,day,weight_kg,price\n")
         for order in range(month * ROWS, month * ROWS + rows):
             customer, name, town, postcode = chance.choice(customers)
+            if chance.randrange(2000) == 0:
+                customer, name = f"N{order}", f"{word()} {word()}"
             price = str(chance.randrange(100, 50_000) / 100)
             day = f"2024-{month:02}-{chance.randint(1, 28):02}"
             weight = str(chance.randint(1, 40))

@@ -298,6 +298,9 @@ async def test_a_long_table_is_repaired_alike_with_and_without_remembered_rules(
     monkeypatch.setattr(streams, "BLOCK_BYTES", 2**18)
     for _ in range(2):
         assert (await clean(dirty))["table_rows"] == addresses(30_000)
+    newcomers = [["n", "98101", "Seattle", "WA"]] * 5
+    late = await clean([*dirty, *newcomers, ["n", "98101", "Seatle", "WA"]])
+    assert late["table_rows"][-6:] == [newcomers[0]] * 6
     dirty[4][3] = ""  # no value is new, yet the row needs weighing
     assert (await clean(dirty))["table_rows"] == addresses(30_000)
 

@@ -32,6 +32,7 @@ _SHAPES = {
     )
     for form in _FORMATS
 }
+_YEAR = re.compile(r"\d{4}")
 _WITNESSES = 3
 # A weekday, or a time of midnight, says nothing that the date does not.
 _TRIMMINGS = re.compile(
@@ -53,7 +54,7 @@ def _readings(text: str) -> dict[str, date]:
 
 def learn(counts: Mapping[str, int], declared: bool) -> dict[str, Any] | None:
     """The settings for a column of dates, or None if it is not one."""
-    dated = {text: n for text, n in counts.items() if re.search(r"\d{4}", text) and len(text) < 24}
+    dated = {text: n for text, n in counts.items() if 7 < len(text) < 24 and _YEAR.search(text)}
     enough = 0 if declared else max(1, 0.8 * sum(counts.values()))
     if sum(dated.values()) < enough or not (declared or any(map(_readings, list(dated)[:20]))):
         return None

@@ -67,8 +67,8 @@ class Job:
         draft = repair.Draft.of(window.cells)
         self._tidy(draft)
         self._carried, explained = explain(draft, self._known.columns)
-        smudged = draft.doubts and self._findings.smudge  # in a number or a date
-        if smudged or not explained or (first and not self._is_routine(draft)):
+        # A smudge can hide any value, in ways that only weighing undoes.
+        if self._findings.smudge or not explained or (first and not self._is_routine(draft)):
             self._weigh(draft)
         elif first:
             self._earlier = draft.frame()

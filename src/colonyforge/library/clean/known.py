@@ -3,7 +3,7 @@
 Nothing here outranks the rows at hand: a repair is withheld wherever they speak against it.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 import polars as pl
@@ -12,9 +12,10 @@ from pydantic import BaseModel
 from colonyforge.library.clean.evidence import Findings
 from colonyforge.library.clean.repair import Draft
 from colonyforge.library.clean.result import Rule
-from colonyforge.library.clean.spelling import is_near
+from colonyforge.library.clean.spelling import any_lookalike, is_near
 
 _MAX_REMEMBERED = 50_000  # values, for one kind of table
+_NEWCOMER_SHARE = 0.05
 _KIN_SHARE, _KIN_VALUES = 0.6, 3
 
 
@@ -125,12 +126,14 @@ def unopposed(rules: Sequence[Rule], findings: Findings) -> list[Rule]:
 
 
 def explain(draft: Draft, columns: Mapping[str, Vocabulary]) -> tuple[list[Rule], bool]:
-    """Rules for the values that are not known to be sound, and whether they cover them all."""
+    """Rules for the values not known to be sound, and whether the rest need no weighing."""
     rules, complete = [], True
     for name, known in columns.items():
-        if strange := set(draft.present(name).to_list()).difference(known.sound, [""]):
+        present = set(draft.present(name).to_list())
+        if strange := present.difference(known.sound, [""]):
             cases = _cases(draft, name, known, strange)
-            complete &= len({wrong for _, wrong, _ in cases}) == len(strange)
+            if complete and (rest := strange - {wrong for _, wrong, _ in cases}):
+                complete = _are_newcomers(draft, name, known, rest, present - (strange - rest))
             if keyed := [case for case in cases if case[0]]:
                 why = f"earlier rows with the same {known.given!r} agree on another value"
                 rules.append(
@@ -144,15 +147,30 @@ def explain(draft: Draft, columns: Mapping[str, Vocabulary]) -> tuple[list[Rule]
     return rules, complete
 
 
+def _are_newcomers(
+    draft: Draft, name: str, known: Vocabulary, values: set[str], present: set[str]
+) -> bool:
+    """Whether `values` are a few new things, such as customers, with no sign of being errors."""
+    rows = draft.frame().filter(draft.columns[name].is_in(list(values)))
+    if len(rows) > _NEWCOMER_SHARE * len(draft.columns[name]):
+        return False
+    if known.given and not known.usual.keys().isdisjoint(rows[known.given].to_list()):
+        return False
+    beside = rows.columns[rows.get_column_index(name) + 1 :][:1]
+    if any(rows[other].has_nulls() for other in beside):  # its value may have run into this cell
+        return False
+    return not any_lookalike(values, present)
+
+
 def _cases(
     draft: Draft, name: str, known: Vocabulary, strange: set[str]
 ) -> list[tuple[str, str, str]]:
     column = draft.columns[name]
     rows = column.is_in(list(strange)).arg_true()
     keys = draft.columns[known.given].gather(rows).to_list() if known.given else [""] * len(rows)
-    keys_of: dict[str, Counter[str]] = defaultdict(Counter)
-    for key, wrong in zip(keys, column.gather(rows).to_list(), strict=True):
-        keys_of[wrong][key] += 1
+    keys_of = defaultdict(list)
+    for key, wrong in dict.fromkeys(zip(keys, column.gather(rows).to_list(), strict=True)):
+        keys_of[wrong].append(key)
     counts = dict(column.rename("value").value_counts().iter_rows())
     cases = []
     for wrong, found in sorted(keys_of.items()):

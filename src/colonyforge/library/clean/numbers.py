@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import lru_cache
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -80,13 +81,14 @@ def parse(text: str) -> Amount | None:
     units = {_unit(word) for word in (found["before"], found["after"]) if word}
     if "" in units or len(units) > 1 or (found["label"] and not found["after"]):
         return None
-    if _ADDRESS.fullmatch(text) or not _readings(found["digits"]):
+    if not _readings(found["digits"]) or _ADDRESS.fullmatch(text):
         return None
     spelling = text[found.end("sign") :].replace(found["inner"] + found["digits"], "#", 1)
     sign = "-" if found["sign"] or found["inner"] else ""
     return Amount(sign, found["digits"], "".join(units), spelling, found["label"] or "")
 
 
+@lru_cache(1024)
 def _unit(word: str) -> str:
     word = word.lower()
     return _UNITS.get(word) or (_UNITS.get(word.removesuffix("s"), "") if len(word) > 2 else "")
@@ -188,7 +190,7 @@ def _by_size(unit: str, marked: list[float], bare: list[float]) -> dict[str, Any
 
 def tidy(text: str, settings: Mapping[str, Any]) -> str | None:
     """The cell as its column writes numbers, or None if it cannot be read for certain."""
-    if re.search("[０-９]", text):
+    if not text.isascii() and re.search("[０-９]", text):
         return tidy(unicodedata.normalize("NFKC", text), settings)
     if settings["declared"] and (debit := re.fullmatch(r"\(([^()-]+)\)|([^()-]+)-", text)):
         return tidy(f"-{debit[1] or debit[2]}", settings)  # as accountants write it

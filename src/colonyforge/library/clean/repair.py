@@ -93,8 +93,9 @@ class Tidier:
                 repairs[rule.kind][text] = after
             if doubt:
                 doubted[after], reason = "", doubt
-        used = [rule for rule in self.rules if repairs[rule.kind]]
-        draft.change([draft.find(name, repairs[rule.kind], rule) for rule in used])
+        draft.change(
+            [draft.find(name, cases, rule) for rule in self.rules if (cases := repairs[rule.kind])]
+        )
         if doubted:
             draft.doubts.append(draft.find(name, doubted, reason))
 

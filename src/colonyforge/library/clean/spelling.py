@@ -173,6 +173,20 @@ def lookalikes(counts: Counts, mistyped: bool) -> tuple[dict[str, str], dict[str
     return certain, {wrong: right for wrong, right in likely.items() if wrong not in certain}
 
 
+def any_lookalike(values: Iterable[str], among: Iterable[str]) -> bool:
+    """Whether one of `values` could be a misspelling of one of `among`."""
+    index = defaultdict(list)
+    for value in values:
+        for key in _deletions(value):
+            index[key].append(value)
+    return any(
+        value != other and is_near(value, other)
+        for other in among
+        for key in index.keys() & _deletions(other)
+        for value in index[key]
+    )
+
+
 def _is_restyled(wrong: str, right: str) -> bool:
     """Whether only spacing or the case of the whole differs. `mW` and `MW` are not the same."""
     styles = (right, right.lower(), right.upper(), right.title(), right.capitalize())
@@ -183,7 +197,8 @@ def _is_restyled(wrong: str, right: str) -> bool:
     return " ".join(wrong.split()) in (styles if plain else styles[:3])
 
 
-def _deletions(value: str) -> set[str]:
+@lru_cache(2**12)
+def _deletions(value: str) -> frozenset[str]:
     value = folded(value)
     positions = range(len(value) if len(value) <= 60 else 0)
-    return {value, *(value[:at] + value[at + 1 :] for at in positions)}
+    return frozenset([value, *(value[:at] + value[at + 1 :] for at in positions)])
