@@ -3,9 +3,10 @@ import itertools
 
 import pytest
 
-from colonyforge import ColonyError, Context, Runtime, forge
+from colonyforge import ColonyError, Context, Decision, Runtime, forge
 from colonyforge.forges import effects
 from colonyforge.forges.durations import LIFE
+from colonyforge.forges.trail import Trail
 
 pytestmark = pytest.mark.both_stores
 
@@ -179,3 +180,25 @@ async def test_a_side_effect_does_not_start_on_a_finding_that_has_expired(runtim
         return await ctx.call(bank.refund, order="A")
 
     assert ((await failure(runtime.execute(hasty))).code, bank.refunds) == ("evidence_stale", [])
+
+
+async def test_unsteady_input_does_not_act_twice_in_a_branch_that_waited_for_a_person(monkeypatch):
+    monkeypatch.setattr(effects, "_REPLAY_SECONDS", 0.05)
+    bank, clock = Bank(), itertools.count()
+
+    async def branch(ctx, item):
+        try:
+            await ctx.approve("Go on?")
+        finally:  # the second line of work is not stopped by the first one's wait
+            twin = Context(Trail(ctx._call, list(ctx._trail.tips), ctx._trail.branch))
+            await twin.call(bank.refund, order=f"{item} at {next(clock)}")
+
+    @forge
+    async def unsteady(ctx: Context) -> list:
+        return await ctx.map(branch, ["A"])
+
+    async with Runtime.open(forges=[unsteady]) as runtime:
+        run_id = (await failure(runtime.execute("unsteady"))).run_id
+        await runtime.runs.decide(run_id, Decision("approve"))
+        error = await failure(runtime.runs.resume(run_id))
+    assert (error.code, bank.refunds) == ("outcome_unknown", ["A at 0"])

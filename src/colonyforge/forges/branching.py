@@ -33,7 +33,7 @@ async def fan_out(
         try:
             while not failures and (drawn := next(waiting, None)):
                 call.check_wanted()
-                branch = Trail(call, origin)
+                branch = Trail(call, origin, f"{trail.branch}/{drawn[0]}")
                 try:
                     results[drawn[0]] = await function(branch, drawn[1])
                 except Waiting as pause:  # the others go on, so that all ask at once

@@ -77,8 +77,8 @@ class Call:
     """The colony that authority goes back to with the answer."""
     local = False
     """Its input comes from someone at this machine, and not from a remote caller or a model."""
-    in_branch = False
-    """It was made by one of several branches that may pass each other."""
+    branch = ""
+    """The branches that lead to it, by an item's number in a map or a task's name in a plan."""
     started = False
     over = False
     """It has ended or been given up on, though a thread or a task that it started may live on."""

@@ -38,7 +38,7 @@ async def call_forge(
         params = await oversight.clear(trail, called, plain(params), policy)
     parents = await trail.parents()
     call = Call(outer.run, plain(params), tuple(parents))
-    call.parent, call.depth, call.in_branch = outer, outer.depth + 1, trail.is_branch
+    call.parent, call.depth, call.branch = outer, outer.depth + 1, outer.branch + trail.branch
     call.path = path or outer.locate(name, call.input)
     if label:
         call.notes = {"label": label}

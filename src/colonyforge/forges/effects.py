@@ -95,7 +95,8 @@ async def _act(trail: Trail, key: str, params: Any) -> Answer:
     parents = await trail.parents()
     record = call.record("effect", parents)
     lookups, claims = [key, EFFECTS, _effects_key(call.run.id)], [f"{key}:{len(history)}"]
-    intention = Entry(record, {"data": call.input, "step": call.path}, lookups, claims)
+    payload = {"data": call.input, "step": call.path, "branch": call.branch}
+    intention = Entry(record, payload, lookups, claims)
     try:
         await call.commit(intention)
         # Whoever gives up looks for effects afterwards, so one of us sees the other.

@@ -32,7 +32,7 @@ RESULTS = "results"
 async def follow(outer: Trail, blueprint: Blueprint, values: Mapping[str, Any]) -> Any:
     prompt = blueprint.prompt.render(values)
     origin = await outer.parents()
-    trail = Trail(_section(outer.call, prompt), origin)
+    trail = Trail(_section(outer.call, prompt), origin, outer.branch)
     meter = Meter(trail.call, blueprint.budget)
     try:
         return await meter.in_time(_equip_and_work(trail, blueprint, values, prompt, meter))
@@ -145,7 +145,9 @@ async def _run_tasks(
             if failures or not all(name in results for name in task.depends_on):
                 return
             tips = [tip for name in task.depends_on for tip in branches[name].tips]
-            branch = branches[task.name] = Trail(call, tips or origin)
+            branch = branches[task.name] = Trail(
+                call, tips or origin, f"{trail.branch}/{task.name}"
+            )
             earlier = _list({name: told[name] for name in task.depends_on})
             goal = f"Your task now, and nothing else ({task.name}): {task.goal}"
             goal = f"The overall goal: {plan.goal}\n{goal}" if plan.goal else goal

@@ -43,7 +43,7 @@ def not_overtaking(call: Call, effects: list[Evidence]) -> list[Evidence]:
 
     None of them can be this call in another form, and they may lie too far ahead to be reached.
     """
-    if not (effects and any(caller.in_branch for caller in call.callers())):
+    if not (effects and call.branch):
         return effects
     behind = _ancestors(call)
     waits = [
@@ -51,7 +51,12 @@ def not_overtaking(call: Call, effects: list[Evidence]) -> list[Evidence]:
         for step in behind.values()
         if step.record.verdict
     ]
-    return [effect for effect in effects if not any(effect.index in wait for wait in waits)]
+    return [
+        effect
+        for effect in effects
+        if effect.payload["branch"] == call.branch
+        or not any(effect.index in wait for wait in waits)
+    ]
 
 
 def _ancestors(call: Call) -> dict[str, Evidence]:

@@ -15,10 +15,11 @@ class Trail:
     Only the tips are kept: the finished steps that no other finished step descends from.
     """
 
-    def __init__(self, call: Call, tips: Sequence[str] = ()) -> None:
+    def __init__(self, call: Call, tips: Sequence[str] = (), branch: str = "") -> None:
         self.call = call
         self.tips = dict.fromkeys(tips)
-        self.is_branch = bool(tips)
+        self.branch = branch
+        """Which of the call's lines of work this is, where several may pass each other."""
         self.pause: Waiting | None = None
         """It waits for a person. Code that catches that still goes no further."""
         self._join: Entry | None = None

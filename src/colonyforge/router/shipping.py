@@ -40,7 +40,7 @@ class Shipment(msgspec.Struct, array_like=True, gc=False):
     local: bool
     spread: bool
     strays: list[str]
-    in_branch: bool
+    branch: str
 
 
 class Delivery(msgspec.Struct, array_like=True, gc=False):
@@ -82,7 +82,7 @@ async def pack(call: Call, route: Route) -> Shipment:
         call.local,
         run.spread,
         [effect.id for effect in strays],
-        any(caller.in_branch for caller in call.callers()),
+        call.branch,
     )
 
 
@@ -96,7 +96,7 @@ def unpack(shipment: Shipment, ledger: Ledger, dispatch: Dispatch) -> Call:
     call.path, call.depth, call.inside = shipment.path, shipment.depth, shipment.inside
     call.policy, call.valid_until = shipment.policy, shipment.valid_until
     call.returns_to, call.local, call.strays = shipment.returns_to, shipment.local, shipment.strays
-    call.in_branch = shipment.in_branch
+    call.branch = shipment.branch
     if shipment.evidence:
         call.evidence = {name: ledger.get(found) for name, found in shipment.evidence.items()}
     if shipment.seconds_left is not None:
