@@ -15,7 +15,7 @@ import colonyforge
 from colonyforge import ColonyError, forge
 from colonyforge.api import Session, proofs
 from colonyforge.files.structured import parse_yaml
-from colonyforge.forges.plans import read_plan
+from colonyforge.forges.blueprints.plans import read_plan
 from colonyforge.ledger.keys import Keys
 from colonyforge.ledger.receipts import check_receipt
 from colonyforge.ledger.trust import Trust

@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from colonyforge.files.parameters import OutPath as OutPath
     from colonyforge.forges.approval import Decision as Decision
     from colonyforge.forges.approval import Proposal as Proposal
-    from colonyforge.forges.blueprint import Blueprint as Blueprint
-    from colonyforge.forges.budgets import Budget as Budget
+    from colonyforge.forges.blueprints.blueprint import Blueprint as Blueprint
+    from colonyforge.forges.blueprints.budgets import Budget as Budget
+    from colonyforge.forges.blueprints.mcp_tools import McpServer as McpServer
     from colonyforge.forges.context import Context as Context
     from colonyforge.forges.forge import Forge as Forge
     from colonyforge.forges.forge import forge as forge
-    from colonyforge.forges.mcp_tools import McpServer as McpServer
     from colonyforge.forges.run import Progress as Progress
     from colonyforge.forges.run import Usage as Usage
     from colonyforge.router.envelope import Outcome as Outcome
@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that a command loads only what it needs.
 _HOMES = {
-    "Blueprint": "forges.blueprint",
-    "Budget": "forges.budgets",
+    "Blueprint": "forges.blueprints.blueprint",
+    "Budget": "forges.blueprints.budgets",
     "Client": "api.client",
     "ColonyError": "errors",
     "Context": "forges.context",
@@ -38,7 +38,7 @@ _HOMES = {
     "File": "files.parameters",
     "Forge": "forges.forge",
     "Outcome": "router.envelope",
-    "McpServer": "forges.mcp_tools",
+    "McpServer": "forges.blueprints.mcp_tools",
     "OutPath": "files.parameters",
     "Progress": "forges.run",
     "Proposal": "forges.approval",

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from colonyforge import ColonyError, Decision, Runtime, Waiting, forge
-from colonyforge.forges.blueprint import Blueprint
+from colonyforge.forges.blueprints.blueprint import Blueprint
 from colonyforge.forges.loading import load_target
 from colonyforge.testing import Scripted
 

@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from colonyforge import ColonyError, Decision, Runtime, Waiting, forge
-from colonyforge.forges.blueprint import Blueprint
+from colonyforge.forges.blueprints.blueprint import Blueprint
 from colonyforge.forges.loading import load_target
 from colonyforge.models.tokens import estimate_tokens
 from colonyforge.testing import Scripted
@@ -178,7 +178,7 @@ async def test_the_tokens_of_a_tool_count(scripted):
 async def test_time_at_work_counts_and_time_with_a_person_does_not(scripted, monkeypatch):
     skipped, real = [0], time.monotonic
     clock = type("clock", (), {"monotonic": staticmethod(lambda: real() + skipped[0])})
-    monkeypatch.setattr("colonyforge.forges.budgets.time", clock)
+    monkeypatch.setattr("colonyforge.forges.blueprints.budgets.time", clock)
 
     def an_hour_passes(*_):
         skipped[0] += 3600

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from colonyforge.errors import ColonyError
-from colonyforge.forges.budgets import Meter
+from colonyforge.forges.blueprints.budgets import Meter
 from colonyforge.forges.call import Call
 from colonyforge.forges.trail import Trail
 from colonyforge.ledger import Entry, Evidence, now

@@ -18,7 +18,7 @@ from colonyforge.ledger import Entry, now
 from colonyforge.models.chat import Model, Question
 
 if TYPE_CHECKING:
-    from colonyforge.forges.blueprint import Blueprint
+    from colonyforge.forges.blueprints.blueprint import Blueprint
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -127,7 +127,7 @@ class Context:
 
     async def follow(self, blueprint: "Blueprint", /, **values: Any) -> Any:
         """Carry out a blueprint, with `values` for its templates, and return its output."""
-        from colonyforge.forges.following import follow
+        from colonyforge.forges.blueprints.following import follow
 
         return await follow(self._trail, blueprint, values)
 

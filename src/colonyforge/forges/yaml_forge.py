@@ -11,16 +11,16 @@ from colonyforge.contracts.loading import contract_in
 from colonyforge.contracts.versions import PATTERN
 from colonyforge.files import Source, read_source
 from colonyforge.files.structured import Location
-from colonyforge.forges.actions import attach
 from colonyforge.forges.approval import ApprovalPolicy
-from colonyforge.forges.blueprint import BY_MODEL, Blueprint, fixed_plan
-from colonyforge.forges.budgets import Budget
+from colonyforge.forges.blueprints.actions import attach
+from colonyforge.forges.blueprints.blueprint import BY_MODEL, Blueprint, fixed_plan
+from colonyforge.forges.blueprints.budgets import Budget
+from colonyforge.forges.blueprints.following import RESULTS
+from colonyforge.forges.blueprints.plans import Plan
+from colonyforge.forges.blueprints.templates import Template
 from colonyforge.forges.context import Context
-from colonyforge.forges.following import RESULTS
 from colonyforge.forges.forge import NAME_PATTERN, Forge
-from colonyforge.forges.plans import Plan
 from colonyforge.forges.shapes import closed_object
-from colonyforge.forges.templates import Template
 from colonyforge.forges.yaml_tools import ToolReader, faults_at
 
 _TEXT = Contract({"type": "string"})

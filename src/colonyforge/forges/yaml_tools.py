@@ -14,9 +14,9 @@ from colonyforge.contracts import Contract
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.files import Source
 from colonyforge.forges import loading
+from colonyforge.forges.blueprints.mcp_tools import McpServer
+from colonyforge.forges.blueprints.tools import Target, as_target
 from colonyforge.forges.forge import Forge
-from colonyforge.forges.mcp_tools import McpServer
-from colonyforge.forges.tools import Target, as_target
 
 _being_loaded: ContextVar[tuple[Path, ...]] = ContextVar("being_loaded", default=())
 

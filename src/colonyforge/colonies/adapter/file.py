@@ -15,10 +15,10 @@ from colonyforge.contracts.loading import contract_in
 from colonyforge.contracts.versions import PATTERN
 from colonyforge.files import Source, read_source
 from colonyforge.files.structured import Location
+from colonyforge.forges.blueprints.mcp_tools import McpServer
 from colonyforge.forges.context import Context
 from colonyforge.forges.durations import seconds
 from colonyforge.forges.forge import Forge
-from colonyforge.forges.mcp_tools import McpServer
 from colonyforge.forges.yaml_tools import faults_at
 from colonyforge.http import Pool
 

@@ -8,7 +8,7 @@ from typing import Any
 from colonyforge.colonies.adapter.mapping import Mapping
 from colonyforge.colonies.adapter.wire import Reply
 from colonyforge.errors import ColonyError, nearest, redact
-from colonyforge.forges.mcp_tools import McpServer, mcp_forge
+from colonyforge.forges.blueprints.mcp_tools import McpServer, mcp_forge
 from colonyforge.ledger import encode
 
 

@@ -6,9 +6,9 @@ from pydantic import BaseModel, Field, model_validator
 
 from colonyforge.contracts import Contract
 from colonyforge.errors import ColonyError
-from colonyforge.forges.conversation import Conversation, as_text
+from colonyforge.forges.blueprints.conversation import Conversation, as_text
+from colonyforge.forges.blueprints.plans import MAX_WRITTEN_TASKS, Plan, read_plan
 from colonyforge.forges.oversight import consent
-from colonyforge.forges.plans import MAX_WRITTEN_TASKS, Plan, read_plan
 from colonyforge.forges.shapes import closed_object
 
 _EMBEDDED_TASKS = 4

@@ -6,11 +6,12 @@ from typing import Any, Literal, NamedTuple
 
 from colonyforge.contracts import Contract
 from colonyforge.errors import ColonyError
-from colonyforge.forges import asking, tool_prompts
+from colonyforge.forges import asking
 from colonyforge.forges.approval import ApprovalPolicy
-from colonyforge.forges.budgets import Meter
+from colonyforge.forges.blueprints import tool_prompts
+from colonyforge.forges.blueprints.budgets import Meter
+from colonyforge.forges.blueprints.tools import Outcome, Toolbox
 from colonyforge.forges.split import chunks
-from colonyforge.forges.tools import Outcome, Toolbox
 from colonyforge.forges.trail import Trail
 from colonyforge.ledger import encode
 from colonyforge.models import checks

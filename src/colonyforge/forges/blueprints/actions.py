@@ -7,7 +7,7 @@ from colonyforge.contracts import Contract, resolve
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.forges import oversight
 from colonyforge.forges.approval import ApprovalPolicy
-from colonyforge.forges.tools import Target, as_target, dispatch, wire_name
+from colonyforge.forges.blueprints.tools import Target, as_target, dispatch, wire_name
 from colonyforge.forges.trail import Trail
 
 TAG = "@action"

@@ -10,19 +10,20 @@ from typing import Any
 
 from colonyforge.contracts import Contract
 from colonyforge.errors import ColonyError, Waiting
-from colonyforge.forges import actions, oversight
+from colonyforge.forges import oversight
 from colonyforge.forges.blocking import start
-from colonyforge.forges.blueprint import Blueprint
-from colonyforge.forges.budgets import Meter
+from colonyforge.forges.blueprints import actions
+from colonyforge.forges.blueprints.blueprint import Blueprint
+from colonyforge.forges.blueprints.budgets import Meter
+from colonyforge.forges.blueprints.conversation import Conversation, Work, as_text
+from colonyforge.forges.blueprints.planning import write_plan
+from colonyforge.forges.blueprints.plans import Plan, Task
+from colonyforge.forges.blueprints.templates import Template
+from colonyforge.forges.blueprints.tools import Toolbox, note
 from colonyforge.forges.call import Call
 from colonyforge.forges.context import Context
-from colonyforge.forges.conversation import Conversation, Work, as_text
 from colonyforge.forges.holdings import plain
 from colonyforge.forges.paths import Paths
-from colonyforge.forges.planning import write_plan
-from colonyforge.forges.plans import Plan, Task
-from colonyforge.forges.templates import Template
-from colonyforge.forges.tools import Toolbox, note
 from colonyforge.forges.trail import Trail
 
 RESULTS = "results"

@@ -5,13 +5,13 @@ from typing import Any
 
 from colonyforge.contracts import Contract
 from colonyforge.errors import ColonyError, nearest
-from colonyforge.forges.actions import attach
 from colonyforge.forges.approval import ApprovalPolicy
-from colonyforge.forges.budgets import Budget
-from colonyforge.forges.mcp_tools import McpServer
-from colonyforge.forges.plans import Plan, read_plan
-from colonyforge.forges.templates import Template
-from colonyforge.forges.tools import Target, as_target
+from colonyforge.forges.blueprints.actions import attach
+from colonyforge.forges.blueprints.budgets import Budget
+from colonyforge.forges.blueprints.mcp_tools import McpServer
+from colonyforge.forges.blueprints.plans import Plan, read_plan
+from colonyforge.forges.blueprints.templates import Template
+from colonyforge.forges.blueprints.tools import Target, as_target
 
 BY_MODEL = ("model", "auto")
 

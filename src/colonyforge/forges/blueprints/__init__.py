@@ -1,0 +1,1 @@
+"""Forges that are more than one question: prompts, plans, tools, actions and budgets."""
