@@ -9,7 +9,7 @@ from contextlib import closing
 
 from benchmarks.harness import PAYLOAD, SECONDS, WARM_UP_SECONDS, free_port, rate, serving
 from colonyforge.ledger import Entry, Ledger, Record, new_id, now
-from colonyforge.ledger.merkle import Frontier
+from colonyforge.ledger.proofs.merkle import Frontier
 from colonyforge.state import state_folder
 
 WRITERS = 1024

@@ -15,10 +15,11 @@ from typing import Any
 
 from benchmarks.harness import PAYLOAD
 from benchmarks.ledger import answer, fill
-from colonyforge.ledger import Ledger, merkle
+from colonyforge.ledger import Ledger
 from colonyforge.ledger.audit import audit
 from colonyforge.ledger.issuing import issue_receipt
 from colonyforge.ledger.ledger import LEDGER_FILE
+from colonyforge.ledger.proofs import merkle
 from colonyforge.ledger.recall import erase, revoke
 from colonyforge.ledger.search import Query, search
 from colonyforge.router.access import LOCAL

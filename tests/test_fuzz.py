@@ -17,8 +17,8 @@ from colonyforge.api import Session, proofs
 from colonyforge.files.structured import parse_yaml
 from colonyforge.forges.blueprints.plans import read_plan
 from colonyforge.ledger.keys import Keys
-from colonyforge.ledger.receipts import check_receipt
-from colonyforge.ledger.trust import Trust
+from colonyforge.ledger.proofs.receipts import check_receipt
+from colonyforge.ledger.proofs.trust import Trust
 from colonyforge.models.parsing import Unusable, json_values, plain_text
 from colonyforge.runtime import Runtime, wait_for
 

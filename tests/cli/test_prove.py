@@ -9,7 +9,8 @@ import pytest
 from click.testing import CliRunner
 
 from colonyforge import cli
-from colonyforge.ledger import Entry, Record, merkle
+from colonyforge.ledger import Entry, Record
+from colonyforge.ledger.proofs import merkle
 from colonyforge.ledger.recall import revoke
 
 

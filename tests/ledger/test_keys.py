@@ -8,8 +8,8 @@ import pytest
 from colonyforge import ColonyError
 from colonyforge.ledger import Entry, Ledger, Record
 from colonyforge.ledger.keys import Keys
-from colonyforge.ledger.notes import Checkpoint, Key, Note, sign_note
-from colonyforge.ledger.trust import Rotation, Trust
+from colonyforge.ledger.proofs.notes import Checkpoint, Key, Note, sign_note
+from colonyforge.ledger.proofs.trust import Rotation, Trust
 from colonyforge.runtime import wait_for
 
 

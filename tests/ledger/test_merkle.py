@@ -3,7 +3,7 @@ from base64 import b64decode
 
 import pytest
 
-from colonyforge.ledger import merkle
+from colonyforge.ledger.proofs import merkle
 
 
 def tree(leaves):

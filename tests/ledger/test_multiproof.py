@@ -1,8 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from colonyforge.ledger import merkle
-from colonyforge.ledger.multiproof import check_many, prove_many
+from colonyforge.ledger.proofs import merkle
+from colonyforge.ledger.proofs.multiproof import check_many, prove_many
 
 FRONTIER = merkle.Frontier()
 STORED = [FRONTIER.append(merkle.hash_leaf(b"%d" % number)) for number in range(200)]

@@ -9,9 +9,9 @@ from colonyforge import ColonyError, Context, Decision, Runtime, Waiting, forge
 from colonyforge.api import Session, proofs
 from colonyforge.ledger import Entry, Policy, Record
 from colonyforge.ledger.keys import Keys
+from colonyforge.ledger.proofs.receipts import check_receipt
+from colonyforge.ledger.proofs.trust import Trust
 from colonyforge.ledger.recall import erase, revoke
-from colonyforge.ledger.receipts import check_receipt
-from colonyforge.ledger.trust import Trust
 from colonyforge.router.access import LOCAL, Identity
 from colonyforge.router.runs import Runs
 

@@ -9,8 +9,9 @@ import pytest
 
 from colonyforge import Client, ColonyError
 from colonyforge.api import OPERATIONS
-from colonyforge.ledger import Ledger, merkle
+from colonyforge.ledger import Ledger
 from colonyforge.ledger.audit import audit
+from colonyforge.ledger.proofs import merkle
 from colonyforge.testing import Scripted
 
 FRONT = """

@@ -9,10 +9,11 @@ from pydantic import Field
 from colonyforge.api.operations import ANYONE, Id, Session, operation
 from colonyforge.colonies.colony import description_key
 from colonyforge.errors import ColonyError
-from colonyforge.ledger import Ledger, merkle
+from colonyforge.ledger import Ledger
 from colonyforge.ledger.issuing import issue_receipt
 from colonyforge.ledger.keys import Keys
-from colonyforge.ledger.notes import to_base64
+from colonyforge.ledger.proofs import merkle
+from colonyforge.ledger.proofs.notes import to_base64
 
 TreeSize = Annotated[int, Field(ge=0, description="The size of a checkpoint; 0 for the latest.")]
 

@@ -10,9 +10,9 @@ import msgspec
 from colonyforge.cli.output import json_option, note, show, show_fields, show_json
 from colonyforge.errors import ColonyError
 from colonyforge.files import read_text
-from colonyforge.ledger.notes import KEY_PATTERN, MAX_NOTE_BYTES, Key, rejected
-from colonyforge.ledger.receipts import MAX_RECEIPT_BYTES, check_receipt
-from colonyforge.ledger.trust import Trust
+from colonyforge.ledger.proofs.notes import KEY_PATTERN, MAX_NOTE_BYTES, Key, rejected
+from colonyforge.ledger.proofs.receipts import MAX_RECEIPT_BYTES, check_receipt
+from colonyforge.ledger.proofs.trust import Trust
 
 LIMITS = (
     "A receipt proves what was recorded, not that it is true. It cannot know of a revocation "

@@ -8,8 +8,8 @@ from hashlib import sha256
 
 import msgspec
 
-from colonyforge.ledger.merkle import HASH_SIZE, Frontier, hash_leaf
-from colonyforge.ledger.notes import Checkpoint
+from colonyforge.ledger.proofs.merkle import HASH_SIZE, Frontier, hash_leaf
+from colonyforge.ledger.proofs.notes import Checkpoint
 from colonyforge.ledger.records import Record, decode_leaf
 from colonyforge.ledger.store import Row, Store
 

@@ -22,7 +22,7 @@ from colonyforge.ledger.audit import audit
 from colonyforge.ledger.index import INDEX_FILE
 from colonyforge.ledger.ledger import LEDGER_FILE
 from colonyforge.ledger.locks import Locks
-from colonyforge.ledger.notes import MAX_NOTE_BYTES, Checkpoint, Note
+from colonyforge.ledger.proofs.notes import MAX_NOTE_BYTES, Checkpoint, Note
 from colonyforge.ledger.records import format_time, now
 from colonyforge.ledger.sqlite import SqliteStore
 

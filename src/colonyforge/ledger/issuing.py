@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import msgspec
 
 from colonyforge.errors import ColonyError
-from colonyforge.ledger import merkle
 from colonyforge.ledger.keys import Keys
 from colonyforge.ledger.ledger import Ledger
-from colonyforge.ledger.multiproof import check_many, prove_many
-from colonyforge.ledger.notes import sign_note, to_base64
+from colonyforge.ledger.proofs import merkle
+from colonyforge.ledger.proofs.multiproof import check_many, prove_many
+from colonyforge.ledger.proofs.notes import sign_note, to_base64
+from colonyforge.ledger.proofs.receipts import FORMAT, MAX_RECEIPT_BYTES, Item, Receipt, Withheld
 from colonyforge.ledger.recall import REVOCATIONS
-from colonyforge.ledger.receipts import FORMAT, MAX_RECEIPT_BYTES, Item, Receipt, Withheld
 from colonyforge.ledger.records import SALT_SIZE, Record, State, decode_leaf, format_time, now
 from colonyforge.ledger.store import Row, Store
 

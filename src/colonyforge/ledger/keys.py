@@ -11,12 +11,12 @@ from pathlib import Path
 
 from colonyforge.errors import ColonyError
 from colonyforge.files import read_text
-from colonyforge.ledger import merkle
 from colonyforge.ledger.ledger import Ledger
-from colonyforge.ledger.notes import MAX_NOTE_BYTES, Checkpoint, Key, Note, Signer, sign_note
+from colonyforge.ledger.proofs import merkle
+from colonyforge.ledger.proofs.notes import MAX_NOTE_BYTES, Checkpoint, Key, Note, Signer, sign_note
+from colonyforge.ledger.proofs.trust import Rotation
 from colonyforge.ledger.records import Entry, Record
 from colonyforge.ledger.store import unavailable
-from colonyforge.ledger.trust import Rotation
 from colonyforge.ledger.writer import Transaction
 
 KEPT_KEY = "signing_key"

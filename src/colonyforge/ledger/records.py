@@ -11,7 +11,7 @@ from typing import Any, Literal
 import msgspec
 
 from colonyforge.errors import ColonyError
-from colonyforge.ledger.merkle import hash_leaf
+from colonyforge.ledger.proofs.merkle import hash_leaf
 
 SALT_SIZE = 16
 

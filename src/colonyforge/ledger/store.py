@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 import msgspec
 
 from colonyforge.errors import ColonyError
-from colonyforge.ledger.merkle import HASH_SIZE, Frontier
+from colonyforge.ledger.proofs.merkle import HASH_SIZE, Frontier
 from colonyforge.ledger.records import SALT_SIZE
 
 if TYPE_CHECKING:

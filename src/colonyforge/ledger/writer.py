@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from weakref import WeakSet
 
 from colonyforge.errors import ColonyError
-from colonyforge.ledger.merkle import Frontier
+from colonyforge.ledger.proofs.merkle import Frontier
 from colonyforge.ledger.records import Entry, Record
 from colonyforge.ledger.store import Mark, Outage, Store
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from colonyforge.errors import ColonyError
 from colonyforge.forges.call import Call, withdrawn
 from colonyforge.ledger import Entry, Evidence, Ledger, Record, Taken, format_time, now
-from colonyforge.ledger.merkle import Frontier
+from colonyforge.ledger.proofs.merkle import Frontier
 from colonyforge.router.access import narrowed
 
 OPEN_SECONDS = 300

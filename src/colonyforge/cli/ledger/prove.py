@@ -16,8 +16,8 @@ from colonyforge.errors import ColonyError
 from colonyforge.files import read_text
 from colonyforge.ledger.audit import audit
 from colonyforge.ledger.keys import Keys
-from colonyforge.ledger.notes import MAX_NOTE_BYTES, Checkpoint, Key, to_base64
-from colonyforge.ledger.trust import Trust
+from colonyforge.ledger.proofs.notes import MAX_NOTE_BYTES, Checkpoint, Key, to_base64
+from colonyforge.ledger.proofs.trust import Trust
 from colonyforge.router.access import LOCAL
 
 size_option = click.option("--size", type=int, help="Prove it under the checkpoint of this size.")

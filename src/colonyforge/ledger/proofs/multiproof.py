@@ -6,7 +6,7 @@ The proof is the hash of every largest subtree that has none of the leaves in it
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 
-from colonyforge.ledger import merkle
+from colonyforge.ledger.proofs import merkle
 
 Leaves = Mapping[int, bytes]
 """Leaf hashes by index."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 
 from colonyforge.errors import ColonyError
-from colonyforge.ledger.merkle import HASH_SIZE
+from colonyforge.ledger.proofs.merkle import HASH_SIZE
 
 MAX_NOTE_BYTES = 2**16
 SIZE_PATTERN = "(0|[1-9][0-9]{0,17})"

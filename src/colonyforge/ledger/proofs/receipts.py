@@ -14,11 +14,11 @@ from typing import Any, Final, Literal
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from colonyforge.ledger import merkle
-from colonyforge.ledger.multiproof import check_many
-from colonyforge.ledger.notes import Checkpoint, Key, Note, from_base64, rejected, to_base64
+from colonyforge.ledger.proofs import merkle
+from colonyforge.ledger.proofs.multiproof import check_many
+from colonyforge.ledger.proofs.notes import Checkpoint, Key, Note, from_base64, rejected, to_base64
+from colonyforge.ledger.proofs.trust import Trust
 from colonyforge.ledger.records import SALT_SIZE, Record, State, decode_leaf, format_time
-from colonyforge.ledger.trust import Trust
 
 FORMAT: Final = "colonyforge-receipt/1"
 MAX_RECEIPT_BYTES = 256 * 2**20

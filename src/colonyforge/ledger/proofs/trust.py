@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from colonyforge.ledger.notes import SIZE_PATTERN, Checkpoint, Key, Note, rejected
+from colonyforge.ledger.proofs.notes import SIZE_PATTERN, Checkpoint, Key, Note, rejected
 
 _FORMAT = "colonyforge-rotation/1"
 _ROTATION = re.compile(rf"{_FORMAT}\n(.+)\n(.+)\n{SIZE_PATTERN}\n")
