@@ -9,7 +9,7 @@ from colonyforge.library.summarize.extract import Extractor
 from colonyforge.library.summarize.result import join
 from colonyforge.library.summarize.source import Source
 from colonyforge.library.words import terms
-from colonyforge.models.engine import start_engine
+from colonyforge.models.embedded.engine import start_engine
 from colonyforge.testing import Scripted, ScriptedModel
 
 STORY = (Path(__file__).parents[2] / "examples" / "story.txt").read_text(encoding="utf-8")

@@ -14,8 +14,9 @@ import pytest
 
 from colonyforge.contracts import Contract
 from colonyforge.errors import ColonyError
-from colonyforge.models import chat, engine
+from colonyforge.models import chat
 from colonyforge.models.chat import Question, open_model
+from colonyforge.models.embedded import engine
 from colonyforge.models.tokens import estimate_tokens
 from colonyforge.testing import Scripted, ScriptedModel
 

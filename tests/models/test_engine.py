@@ -16,8 +16,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from colonyforge.errors import ColonyError
-from colonyforge.models.engine import Engine, start_engine
-from colonyforge.models.sources import locate
+from colonyforge.models.embedded.engine import Engine, start_engine
+from colonyforge.models.embedded.sources import locate
 
 pytestmark = pytest.mark.real_model
 
@@ -139,7 +139,7 @@ def test_a_missing_path_is_not_taken_for_a_repository(source: str) -> None:
 BUSY = f"""
 import json, time
 from http.client import HTTPConnection
-from colonyforge.models.engine import start_engine
+from colonyforge.models.embedded.engine import start_engine
 engine = start_engine("{SMALLEST}", context=4096, slots=1)
 address = engine.base_url.split("/")[2]
 body = json.dumps(dict(messages=[dict(role="user", content="word " * 3500)]))

@@ -17,7 +17,7 @@ from typing import Any
 import pytest
 
 from colonyforge.models import hub
-from colonyforge.models.sources import locate
+from colonyforge.models.embedded.sources import locate
 
 SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REVISION = "ab" * 20
@@ -26,8 +26,8 @@ REVISION = "ab" * 20
 USER = """
 import sys, threading
 from colonyforge.errors import ColonyError
-from colonyforge.models.engine import start_engine
-from colonyforge.models.sources import locate
+from colonyforge.models.embedded.engine import start_engine
+from colonyforge.models.embedded.sources import locate
 
 def work():
     try:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from colonyforge.errors import ColonyError
 from colonyforge.models import checks
+from colonyforge.models.embedded.local import LocalTransport
 from colonyforge.models.exchange import (
     Adapted,
     Busy,
@@ -21,7 +22,6 @@ from colonyforge.models.exchange import (
     Transport,
     with_words,
 )
-from colonyforge.models.local import LocalTransport
 from colonyforge.models.openai import hosted_transport
 from colonyforge.models.parsing import Unusable
 from colonyforge.models.providers.clients import PROVIDERS
@@ -203,7 +203,7 @@ def open_model(spec: str | None) -> Model:
     Nothing is downloaded, started or contacted until the first question.
     """
     if not spec:
-        from colonyforge.models.engine import DEFAULT_MODEL
+        from colonyforge.models.embedded.engine import DEFAULT_MODEL
 
         spec = f"local:{DEFAULT_MODEL.removeprefix('local:')}"
     provider, _, name = spec.partition(":")

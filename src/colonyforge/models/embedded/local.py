@@ -11,7 +11,7 @@ from colonyforge.models.exchange import Busy, Completion, Question, unavailable
 from colonyforge.models.openai import OpenAITransport
 
 if TYPE_CHECKING:
-    from colonyforge.models.engine import Engine
+    from colonyforge.models.embedded.engine import Engine
 
 _Running = tuple["Engine", OpenAITransport]
 
@@ -65,7 +65,7 @@ class LocalTransport:
 
     def _start(self, starting: Future[_Running]) -> None:
         try:
-            from colonyforge.models.engine import start_engine
+            from colonyforge.models.embedded.engine import start_engine
 
             engine = start_engine(self._source, context=self.context, slots=self._slots)
         except Exception as error:

@@ -70,7 +70,7 @@ def _from_hub(repository: str, wanted: str) -> ModelFile:
         return _choose(names, repository, wanted)
 
     def vet(config: dict[str, Any]) -> None:
-        from colonyforge.models.convert import check_supported
+        from colonyforge.models.embedded.convert import check_supported
 
         check_supported(config, repository)
 
@@ -89,7 +89,7 @@ def _cache() -> Path:
 def _converted(folder: Path, name: str) -> ModelFile:
     target = _cache() / f"{name.replace('/', '--')}.gguf"
     if not target.exists():
-        from colonyforge.models.convert import convert
+        from colonyforge.models.embedded.convert import convert
 
         with hub.writing(_cache(), "XDG_CACHE_HOME"), hub.locked(target):
             if not target.exists():

@@ -14,7 +14,7 @@ import threading
 from dataclasses import dataclass, field
 
 from colonyforge.errors import ColonyError
-from colonyforge.models.sources import ModelFile, locate
+from colonyforge.models.embedded.sources import ModelFile, locate
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
@@ -63,7 +63,7 @@ def _launch(model: ModelFile, context: int, slots: int) -> Engine:
         # -P keeps the working folder off the import path. Its own session keeps the terminal's
         # Ctrl-C away from the child, so that we decide when it stops.
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "colonyforge.models.engine_process"],
+            [sys.executable, "-P", "-m", "colonyforge.models.embedded.engine_process"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
