@@ -111,10 +111,12 @@ class Contract:
             if self._adapter is None:
                 plain = to_jsonable_python(value, inf_nan_mode="null")
             else:
-                plain = self._adapter.dump_python(value, mode="json", by_alias=True, warnings=False)
+                plain = self._adapter.serializer.to_python(
+                    value, mode="json", by_alias=True, warnings=False
+                )
             faults = self._schema_faults(plain)
             if not faults and self._adapter:
-                self._adapter.validate_python(value, strict=False, by_name=True)
+                self._adapter.validator.validate_python(value, strict=False, by_name=True)
         except pydantic.ValidationError as error:
             faults = _type_faults(error)
         except (ValueError, TypeError, OverflowError) as error:
