@@ -87,6 +87,21 @@ def test_a_second_identity_edits_and_approves_a_step(visit, expect):
     assert "Write the staff" not in approver.content()
 
 
+def test_approving_leaves_a_value_that_no_form_can_show_as_it_is(shop, visit, eventually):
+    letters = {"type": "array", "items": {"enum": ["a", "b"]}}
+    cases = [
+        ("\nline\r\nends", {"type": "string"}),
+        ({"to": ["b", "a"], "unlisted": 1}, {"properties": {"to": letters}}),
+        (list(range(1200)), {"type": "array", "items": {"type": "integer"}}),
+    ]
+    page = visit("approver")
+    for value, shape in cases:
+        run = "/runs/" + shop.execute("confirm", {"value": value, "shape": shape})[1]["run_id"]
+        page.goto(run)
+        press(page, "Approve")
+        assert eventually(lambda run=run: shop.send("GET", f"/v1{run}")[1].get("result")) == value
+
+
 def test_revoking_a_source_previews_what_falls(shop, visit, expect):
     fact = {"name": "complaint", "data": "茶是凉的"}
     source = shop.send("POST", "/v1/evidence", fact)[1]["evidence_id"]

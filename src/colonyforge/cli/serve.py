@@ -13,7 +13,7 @@ from colonyforge.errors import ColonyError, nearest
 from colonyforge.http import is_loopback
 from colonyforge.router.placement import Placement
 from colonyforge.router.project import routes_of
-from colonyforge.router.tokens import LINK_SECONDS
+from colonyforge.router.tokens import LINK_SECONDS, OPERATOR
 from colonyforge.runtime import Runtime
 from colonyforge.server import supervisor
 from colonyforge.server.app import App
@@ -71,7 +71,7 @@ def serve_command(
             link = f"{f'http://localhost:{port}' if everywhere else url}/sign-in/"
             show(f"Open the console (once, within {LINK_SECONDS // 60} minutes):")
             show(f"  {link}{runtime.tokens.link()}")
-        if not runtime.tokens.list():
+        if all(token["name"] == OPERATOR.name for token in runtime.tokens.list()):
             show("Every request needs a token: colony token create NAME --role caller")
 
     async def work() -> None:

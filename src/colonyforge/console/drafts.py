@@ -38,12 +38,12 @@ def schema(intents: list[str]) -> dict[str, Any]:
         "name": _text("Name"),
         "kind": {"title": "Kind", "enum": list(_KINDS), "default": "Text"},
         "description": _text("Help"),
-        "choices": _text("Choices", "Separated by commas."),
+        "choices": _text("Choices", examples=["Separated by commas"]),
         "required": {"type": "boolean", "default": True},
     }
     task = {
         "name": _text("Name"),
-        "depends_on": _text("After", "Names of tasks, separated by commas."),
+        "depends_on": _text("After", examples=["Other tasks, with commas"]),
         "goal": _text("Goal"),
     }
     fields = {

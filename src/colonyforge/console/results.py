@@ -14,10 +14,11 @@ from colonyforge.console.graphs import Edge, Node, picture
 MAX_ROWS = 200
 
 _SHAPES = {
-    "summarize": ("citations", "Summary"),
-    "relations": ("people", "Graph"),
-    "logs": ("findings", "Report"),
-    "clean": ("repaired", "Cleaned"),
+    "summarize": ("citations", "summarize.result:Summary"),
+    "relations": ("people", "relations.result:Graph"),
+    "logs": ("findings", "logs.result:Report"),
+    "clean": ("repaired", "clean.result:Cleaned"),
+    "factcheck": ("supported", "factcheck:Finding"),
 }
 _CONTEXT = 300
 _DRAWN_PAIRS = 30
@@ -36,8 +37,10 @@ async def present(result: Any, params: Any) -> dict[str, Any]:
     view, typed = _recognise(result)
     shown = {"view": view, "result": typed}
     source = params.get("text") if isinstance(params, dict) else None
-    if view == "summarize":
-        shown["source"] = _pieces(source, typed.citations) if isinstance(source, str) else []
+    if view in ("summarize", "factcheck"):
+        cited = [(one.start, one.end, getattr(one, "sentence", 0)) for one in typed.citations]
+        shown["source"] = _pieces(source, cited) if isinstance(source, str) else []
+        shown["claim"] = params.get("claim") if source else None
     elif view == "relations":
         shown |= await _relations(typed.relations, typed.people)
     elif view == "clean":
@@ -49,7 +52,7 @@ async def present(result: Any, params: Any) -> dict[str, Any]:
 def _recognise(result: Any) -> tuple[str, Any]:
     for view, (sign, name) in _SHAPES.items():
         if isinstance(result, dict) and sign in result:
-            shape = resolve_name(f"colonyforge.library.{view}.result:{name}")
+            shape = resolve_name(f"colonyforge.library.{name}")
             try:
                 if result.keys() <= shape.model_fields.keys():
                     return view, shape.model_validate(result)
@@ -58,12 +61,12 @@ def _recognise(result: Any) -> tuple[str, Any]:
     return "plain", result
 
 
-def _pieces(text: str, citations: list[Any]) -> list[Piece]:
+def _pieces(text: str, cited: list[tuple[int, int, int]]) -> list[Piece]:
     """The text cut wherever a citation starts or ends, without long uncited stretches."""
-    cuts = {0, len(text), *(edge for one in citations for edge in (one.start, one.end))}
+    cuts = {0, len(text), *(edge for first, last, _ in cited for edge in (first, last))}
     pieces = []
     for start, end in pairwise(sorted(cut for cut in cuts if 0 <= cut <= len(text))):
-        citing = sorted({one.sentence for one in citations if one.start <= start < one.end})
+        citing = sorted({sentence for first, last, sentence in cited if first <= start < last})
         if citing or end - start <= 4 * _CONTEXT:
             pieces.append(Piece(text[start:end], citing))
         else:

@@ -14,7 +14,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from colonyforge.api import OPERATIONS, Operation, Session
-from colonyforge.console.forms import Entered, Upload
+from colonyforge.console.fields import Entered, Upload
 from colonyforge.console.rendering import HEADERS, templates
 from colonyforge.errors import ColonyError
 from colonyforge.router.access import Identity

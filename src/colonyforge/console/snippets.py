@@ -28,6 +28,7 @@ def snippets(form: Form, intent: dict[str, Any], call: dict[str, Any], url: str)
             files[key] = chosen if part.widget == "files" else chosen[0]
         elif part.required:
             params.setdefault(key, "…")
+    params = {key: params[key] for key in {**form.field.parts, **params} if key in params}
     options = {name: value for name, value in call.items() if name != "input" and value}
     if intent["side_effects"]:
         options["key"] = "A-NEW-KEY-FOR-EACH-REQUEST"
@@ -67,11 +68,14 @@ def _python(
     lines = [
         *imports,
         "",
-        f"params = {pformat(params, width=68, sort_dicts=False)}",
+        f"params = {pformat(params, width=44, sort_dicts=False)}".replace("\n", "\n" + " " * 9),
         "",
-        "async def main():  # the token comes from COLONY_TOKEN",
-        f"    async with Client({url!r}) as client:",
-        f"        outcome = await client.execute({intent!r}, params{more})",
+        "async def main():",
+        f"    url = {url!r}",
+        "    async with Client(url) as client:",
+        "        outcome = await client.execute(",
+        f"            {intent!r}, params{more}",
+        "        )",
         "    print(outcome.result)",
         "",
         "asyncio.run(main())",

@@ -1,9 +1,12 @@
 """The API's names and figures in plain words."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
+
+from markupsafe import Markup
 
 STATES = {
     "queued": ("Starting", "busy"),
@@ -118,6 +121,14 @@ def share(fraction: float) -> str:
     return "under 1%" if 0 < fraction < 0.01 else f"{int(fraction * 100)}%"
 
 
+def with_code(text: str) -> Markup:
+    """Messages mark commands and names with backticks."""
+    parts = enumerate(re.split(r"`([^`\n]+)`", text))
+    return Markup().join(
+        Markup("<code>%s</code>") % part if odd % 2 else part for odd, part in parts
+    )
+
+
 def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, indent=2)
 
@@ -135,6 +146,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "counted": count,
     "duration": duration,
     "share": share,
+    "with_code": with_code,
     "json": as_json,
     "columns": columns,
     "number": "{:,}".format,

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,8 @@ from starlette.responses import Response
 from colonyforge.api import config
 from colonyforge.api.drafts import read_forges, try_forge
 from colonyforge.console import drafts
-from colonyforge.console.forms import Entered, Form
+from colonyforge.console.fields import Entered
+from colonyforge.console.forms import Form
 from colonyforge.console.pages.forges import intents_of, own_colonies
 from colonyforge.console.pages.inbox import proposal, proposed
 from colonyforge.console.results import present
@@ -70,7 +72,8 @@ async def editor(visit: Visit) -> Response:
             message = "This forge is not a YAML file that you may read. Edit it in its own file."
             raise ColonyError("not_found", message)
         desk.text = texts[name]
-        await _load(visit, desk, None)
+        with suppress(ColonyError):  # checking the draft will say what is wrong
+            await _load(visit, desk, None)
     if not re.search(r"(^|\s)#", desk.text):  # fields would drop its comments
         desk.show_fields()
     return await _show(visit, desk)

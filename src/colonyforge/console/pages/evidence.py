@@ -9,6 +9,7 @@ from starlette.responses import Response
 from colonyforge.api import evidence, proofs, recall, search
 from colonyforge.console.graphs import Edge, Node, picture
 from colonyforge.console.rendering import download
+from colonyforge.console.results import present
 from colonyforge.console.site import Pages, Visit, go
 from colonyforge.console.wording import KINDS, STATES, as_json
 from colonyforge.errors import ColonyError
@@ -16,6 +17,7 @@ from colonyforge.ledger import encode
 from colonyforge.ledger.lineage import remarks
 
 _FILTERS = ("text", "kind", "state", "intent", "colony", "caller", "since", "until")
+_USABLE = ("valid", "expired")
 _PAGE = 30
 _NODES = 18
 _HAND_OVERS = 5
@@ -53,8 +55,11 @@ async def record(visit: Visit, id: str) -> Response:
         if node["kind"] == "handover"
         for each in node.get("sample", [node["id"]])
     ]
+    # An answer that took no step has no run to be shown in, and holds its own input.
+    stands_alone = found["kind"] == "answer" and "run" not in found and found["state"] in _USABLE
     return await visit.show(
         "record",
+        shown=await present(found["data"], found["details"].get("input")) if stands_alone else None,
         record=found,
         graph=graph,
         nodes=nodes,
@@ -69,7 +74,8 @@ def _node(node: dict[str, Any]) -> Node:
     if node["count"] > 1:
         what = f"{node['count']:,} × {what}"
     state, tone = STATES[node["state"]] if node["state"] != "valid" else ("", "")
-    lines = [" · ".join(filter(None, (what, state.lower()))), *filter(None, [node["intent"]])]
+    which = node["source_colony"] if node["kind"] in ("pack", "handover") else node["intent"]
+    lines = [" · ".join(filter(None, (what, state.lower()))), *filter(None, [which])]
     link = f"/evidence/{node.get('sample', [node['id']])[0]}"
     return Node(lines, f"{tone} {node['side']}".strip(), link)
 

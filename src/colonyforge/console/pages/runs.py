@@ -14,6 +14,8 @@ from colonyforge.errors import ColonyError
 
 PAGE = 100
 
+_MOST_FIELDS = 200
+
 pages = Pages()
 
 
@@ -21,8 +23,12 @@ async def decisions(visit: Visit, waiting: dict[str, Any]) -> dict[str, Form]:
     """A form for editing each request and for the result of each side effect, by its id."""
     forms = {}
     for request in waiting["requests"]:
-        form = Form(f"value-{request['evidence_id']}", request["schema"], "Your version")
-        forms[request["evidence_id"]] = form.showing(request["value"])
+        name, value = f"value-{request['evidence_id']}", request["value"]
+        form = Form(name, request["schema"], "Your version").showing(value)
+        is_small = len(form.entered.texts) <= _MOST_FIELDS
+        if not (is_small and _keeps(form.read(form.entered, strict=False), value)):
+            form = Form(name, True, "Your version, as JSON").showing(value)
+        forms[request["evidence_id"]] = form
     intents = await intents_of(visit) if waiting["unsettled"] else {}
     for effect in waiting["unsettled"]:
         schema = intents.get(effect["intent"], {}).get("output", True)
@@ -32,6 +38,15 @@ async def decisions(visit: Visit, waiting: dict[str, Any]) -> dict[str, Form]:
         refused.read(visit.entered, strict=False)
         refused.explain(visit.error)
     return forms
+
+
+def _keeps(read: Any, value: Any) -> bool:
+    """Whether a form gave back all that it was shown. It may add defaults and drop nulls."""
+    if isinstance(read, dict) and isinstance(value, dict):
+        return all(item is None or _keeps(read.get(key), item) for key, item in value.items())
+    if isinstance(read, list) and isinstance(value, list):
+        return len(read) == len(value) and all(map(_keeps, read, value))
+    return bool(read == value)
 
 
 @pages.get("/runs")
@@ -86,10 +101,22 @@ async def resume(visit: Visit, id: str) -> Response:
 @pages.post("/runs/{id}/decide", run)
 async def decide(visit: Visit, id: str) -> Response:
     about, verdict, comment = map(visit.entered.text, ("about", "verdict", "comment"))
-    value = await _value(visit, id) if verdict == "edit" else None
-    await visit.ask(
-        runs.decide_run, id=id, request=about, verdict=verdict, value=value, comment=comment
-    )
+    try:
+        value = None
+        if verdict in ("approve", "edit"):
+            form = await _form(visit, id)
+            original, value = form.read(form.entered), form.read(visit.entered)
+            if value == original:
+                verdict, value = "approve", None
+            elif verdict == "approve":  # nobody must think that an edit was taken when it was not
+                message = "You have edited it. Approve it with the edits, or load the page again."
+                raise ColonyError("invalid_input", message)
+        await visit.ask(
+            runs.decide_run, id=id, request=about, verdict=verdict, value=value, comment=comment
+        )
+    except ColonyError as error:
+        error.details["edited"] = verdict in ("approve", "edit")
+        raise
     return _back(visit, id, verdict)
 
 
@@ -97,18 +124,18 @@ async def decide(visit: Visit, id: str) -> Response:
 async def settle(visit: Visit, id: str) -> Response:
     about, verdict, reason = map(visit.entered.text, ("about", "verdict", "comment"))
     happened = {"happened": True, "did_not": False}.get(verdict)
-    result = await _value(visit, id) if happened else None
+    result = (await _form(visit, id)).read(visit.entered) if happened else None
     await visit.ask(
         runs.settle_run, id=id, effect=about, happened=happened, result=result, reason=reason
     )
     return _back(visit, id, "settled")
 
 
-async def _value(visit: Visit, id: str) -> Any:
+async def _form(visit: Visit, id: str) -> Form:
     forms = await decisions(visit, await visit.ask(runs.get_run, id=id))
     if (form := forms.get(visit.entered.text("about"))) is None:
         raise ColonyError("not_found", "Someone has decided this already.")
-    return form.read(visit.entered)
+    return form
 
 
 def _back(visit: Visit, id: str, done: str) -> Response:

@@ -1,5 +1,6 @@
 import asyncio
 from pathlib import Path
+from typing import Any
 
 from colonyforge import Context, forge
 
@@ -9,6 +10,12 @@ async def complain(ctx: Context, text: str) -> str:
     """Hand a customer's complaint to billing."""
     await ctx.record("complaint", text)
     return await ctx.escalate("arbitrate")
+
+
+@forge
+async def confirm(ctx: Context, value: Any, shape: dict[str, Any]) -> Any:
+    """Ask a person about any value."""
+    return (await ctx.approve("Is this right?", value, shape)).value
 
 
 @forge
