@@ -7,14 +7,13 @@ import shlex
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from colonyforge.contracts import Contract
-from colonyforge.errors import ColonyError, nearest, redact
+from colonyforge.errors import ColonyError, nearest, redact, require_extra
 from colonyforge.forges.forge import Forge
 
 if TYPE_CHECKING:
@@ -86,9 +85,7 @@ class McpServer:
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[tuple["Client", dict[str, "Tool"]]]:
         """A session, and the server's tools by name. The child ends with the block."""
-        if not find_spec("mcp"):
-            message = "MCP tools need an extra: pip install 'colonyforge[mcp]'."
-            raise ColonyError("invalid_project", message)
+        require_extra("mcp", "mcp", "Calling an MCP tool")
         opened: asyncio.Future[tuple[Client, dict[str, Tool]]] = asyncio.Future()
         done = asyncio.Event()
 
