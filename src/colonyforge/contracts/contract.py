@@ -13,7 +13,7 @@ import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
-from colonyforge.contracts.faults import Fault, explain, field_name
+from colonyforge.contracts.faults import Fault, explain, field_name, likeliest_cause
 from colonyforge.errors import Code, ColonyError
 from colonyforge.files import Source
 
@@ -79,6 +79,10 @@ class Contract:
         """The schema of each field of an object, by name."""
         return dict(resolve(self.schema, self.schema).get("properties", {}))
 
+    def fits(self, value: Any) -> bool:
+        """Whether the schema alone allows `value`."""
+        return self._validator.is_valid(value)
+
     def faults(self, value: Any) -> list[Fault]:
         """The first few ways in which `value` breaks the schema or its type's own validators."""
         faults = self._schema_faults(value)
@@ -129,8 +133,7 @@ class Contract:
         """Load a project's file. A fault is reported with its line."""
         value = {} if source.value is None else source.value
         if faults := self.faults(value):
-            # A misspelt key also shows up as a missing one; the misspelling is the cause.
-            fault = min(faults, key=lambda fault: fault.message == "is required")
+            fault = likeliest_cause(faults)
             raise source.error(str(fault), fault.at)
         return self.typed(value)
 

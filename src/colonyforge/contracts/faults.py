@@ -26,6 +26,11 @@ def field_name(at: Sequence[str | int]) -> str:
     return "".join(parts).removeprefix(".")
 
 
+def likeliest_cause(faults: Sequence[Fault]) -> Fault:
+    """A misspelt key also shows up as a missing one; the misspelling is the cause."""
+    return min(faults, key=lambda fault: fault.message == "is required")
+
+
 def explain(error: jsonschema_rs.ValidationError, schema: Any) -> Iterator[Fault]:
     """The faults behind one error of `schema`."""
     at = tuple(error.instance_path)

@@ -50,8 +50,7 @@ class _Part:
     def fits(self) -> Callable[[Any], bool]:
         with suppress(jsonschema_rs.ReferencingError, ValueError):
             if self.top is None or isinstance(self.value, bool):
-                contract = Contract(self.value)
-                return contract._validator.is_valid
+                return Contract(self.value).fits
             draft = {key: value for key, value in self.top.keywords.items() if key == "$schema"}
             return jsonschema_rs.validator_for(
                 draft | {"$ref": f"{_URI}#{self.pointer}"}, registry=self.top.registry, offline=True
@@ -104,7 +103,7 @@ class _Part:
     def for_field(self, name: str) -> list["_Part"]:
         found = [self.at("properties").at(name)] if name in self.fields else []
         for pattern in self.keywords.get("patternProperties", ()):
-            if Contract.of({"pattern": pattern})._validator.is_valid(name):
+            if Contract.of({"pattern": pattern}).fits(name):
                 found.append(self.at("patternProperties").at(pattern))
         return found or self.under("additionalProperties")
 

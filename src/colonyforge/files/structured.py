@@ -3,7 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,16 @@ class Source:
         holders = (tuple(at[:length]) for length in range(len(at), 0, -1))
         line = next((self.lines[holder] for holder in holders if holder in self.lines), 1)
         return located(self.path, line, message)
+
+    @contextmanager
+    def faults_at(self, *at: str | int) -> Iterator[None]:
+        """Give a fault the file and the line of `at`, unless it has its own."""
+        try:
+            yield
+        except ColonyError as error:
+            if "line" in error.details:
+                raise
+            raise self.error(error.message, (*at, *error.details.get("at", ()))) from None
 
 
 def located(path: Path, line: int, message: str) -> ColonyError:

@@ -21,7 +21,7 @@ from colonyforge.forges.blueprints.templates import Template
 from colonyforge.forges.context import Context
 from colonyforge.forges.forge import NAME_PATTERN, Forge
 from colonyforge.forges.shapes import closed_object
-from colonyforge.forges.yaml_tools import ToolReader, faults_at
+from colonyforge.forges.yaml_tools import ToolReader
 
 _TEXT = Contract({"type": "string"})
 _ANYTHING = Contract({})
@@ -60,7 +60,7 @@ def load_yaml_forge(path: Path, root: Path) -> Forge[Any]:
     file: ForgeFile = Contract.of(ForgeFile).read(source)
     parameters = contract_in(source, ("input",), root) if file.input else None
     output = contract_in(source, ("output",), root) if file.output else _TEXT
-    with faults_at(source, "plan"):
+    with source.faults_at("plan"):
         plan = file.plan if file.plan in (None, *BY_MODEL) else fixed_plan(file.plan)
     names = _check_templates(source, file, plan, parameters)
     parameters = parameters or Contract(closed_object(dict.fromkeys(names, _TEXT.schema)))
@@ -88,11 +88,11 @@ def _blueprint(
 ) -> Blueprint:
     callbacks = {}
     for tag, entry in file.actions.items():
-        with faults_at(source, "actions", tag):
+        with source.faults_at("actions", tag):
             callbacks[tag] = reader.target(entry, "actions", tag)
-    with faults_at(source, "actions"):
+    with source.faults_at("actions"):
         callbacks = attach(callbacks, output)
-    with faults_at(source, "budget"):
+    with source.faults_at("budget"):
         budget = Budget(**file.budget.model_dump())
     return Blueprint(
         file.prompt,

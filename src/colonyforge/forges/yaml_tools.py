@@ -1,7 +1,6 @@
 """The tools and callbacks that a YAML forge names."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from colonyforge.contracts import Contract
+from colonyforge.contracts.faults import likeliest_cause
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.files import Source
 from colonyforge.forges import loading
@@ -34,17 +34,6 @@ class _Server(BaseModel, extra="forbid"):
     token_env: str = ""
 
 
-@contextmanager
-def faults_at(source: Source, *at: str | int) -> Iterator[None]:
-    """Give a fault the file and the line of `at`, unless it has its own."""
-    try:
-        yield
-    except ColonyError as error:
-        if "line" in error.details:
-            raise
-        raise source.error(error.message, (*at, *error.details.get("at", ()))) from None
-
-
 class ToolReader:
     """Files are looked for beside the YAML file, and then in the project's folder."""
 
@@ -59,7 +48,7 @@ class ToolReader:
         tools: list[Target | McpServer] = []
         names = set()
         for index, entry in enumerate(entries):
-            with faults_at(self._source, "tools", index):
+            with self._source.faults_at("tools", index):
                 if isinstance(entry, dict) and "mcp" in entry:
                     tools.append(self._server(_read(_Server, entry)))
                     continue
@@ -113,16 +102,14 @@ class ToolReader:
             _being_loaded.reset(token)
 
     def _server(self, entry: _Server) -> McpServer:
-        is_url = isinstance(entry.mcp, str) and "://" in entry.mcp.partition(" ")[0]
-        where: Any = {"url" if is_url else "command": entry.mcp}
         folder = self._source.path.resolve().parent
-        return McpServer(**where, **entry.model_dump(exclude={"mcp"}), cwd=folder)
+        return McpServer.at(entry.mcp, **entry.model_dump(exclude={"mcp"}), cwd=folder)
 
 
 def _read(shape: type[BaseModel], entry: Any) -> Any:
     contract = Contract.of(shape)
     if faults := contract.faults(entry):
-        fault = min(faults, key=lambda fault: fault.message == "is required")
+        fault = likeliest_cause(faults)
         raise ColonyError("invalid_project", f"tools: {fault}", at=fault.at)
     return contract.typed(entry)
 

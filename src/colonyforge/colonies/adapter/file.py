@@ -19,7 +19,6 @@ from colonyforge.forges.blueprints.mcp_tools import McpServer
 from colonyforge.forges.context import Context
 from colonyforge.forges.durations import seconds
 from colonyforge.forges.forge import Forge
-from colonyforge.forges.yaml_tools import faults_at
 from colonyforge.http import Pool
 
 Refusal = Literal[
@@ -68,13 +67,11 @@ def load_adapter(path: Path, root: Path, pool: Pool) -> list[Forge[Any]]:
     if bool(file.url) == bool(file.mcp):
         raise source.error("give either `url` or `mcp`.")
     peer: Api | Session
-    with faults_at(source, "url" if file.url else "mcp"):
+    with source.faults_at("url" if file.url else "mcp"):
         if file.url:
             peer = Api(file.url, file.headers, file.query, file.max_reply_bytes, pool)
         else:
-            is_url = isinstance(file.mcp, str) and "://" in file.mcp.partition(" ")[0]
-            where: Any = {"url" if is_url else "command": file.mcp}
-            server = McpServer(**where, env=file.env, token_env=file.token_env, cwd=path.parent)
+            server = McpServer.at(file.mcp, env=file.env, token_env=file.token_env, cwd=path.parent)
             peer = Session(server, file.max_reply_bytes)
     return [_forge(source, file, name, peer, root) for name in file.intents]
 

@@ -54,6 +54,13 @@ class McpServer:
         except ValueError as error:
             raise ColonyError("invalid_project", f"The command cannot be read: {error}.") from None
 
+    @classmethod
+    def at(cls, where: str | Sequence[str], **options: Any) -> "McpServer":
+        """From the `mcp` of a YAML file, which is a url or a command."""
+        if isinstance(where, str) and "://" in where.partition(" ")[0]:
+            return cls(url=where, **options)
+        return cls(command=where, **options)
+
     @property
     def name(self) -> str:
         """Without arguments or a query, which may hold secrets."""
