@@ -37,6 +37,13 @@ def ask_as_token(operation: Operation, /, **args: Any) -> Any:
     return _ask(operation, args, os.environ.get("COLONY_TOKEN", "").strip())
 
 
+def ask_existing(operation: Operation, /, **args: Any) -> Any:
+    """As `ask`, but in the wrong folder it says so, and does not start an empty ledger there."""
+    if not is_remote():
+        open_ledger()
+    return ask(operation, **args)
+
+
 def _ask(operation: Operation, args: dict[str, Any], token: str) -> Any:
     given = {name: value for name, value in args.items() if value is not None}
 

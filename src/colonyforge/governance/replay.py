@@ -12,7 +12,6 @@ import msgspec
 
 from colonyforge.colonies.snapshot import Snapshot
 from colonyforge.errors import ColonyError, nearest
-from colonyforge.forges.call import answer_key
 from colonyforge.forges.run import Usage, failure_key
 from colonyforge.governance.candidate import REHEARSAL, REPLAY, candidate
 from colonyforge.governance.changes import Changes, replay_key, requested_values
@@ -20,6 +19,7 @@ from colonyforge.ledger import Entry, Evidence, Ledger, Record
 from colonyforge.ledger.recall import erase
 from colonyforge.ledger.records import decode_leaf
 from colonyforge.router.access import LOCAL, Identity, is_rehearsal
+from colonyforge.router.keys import answer_of, input_of
 from colonyforge.router.project import BUILT_IN, LOOSE
 from colonyforge.router.router import Router
 from colonyforge.router.runs import Runs
@@ -170,7 +170,7 @@ async def _replay(
 
 async def _rehearse(router: Router, first: Evidence) -> _Result:
     ledger, runs = router.ledger, Runs(router)
-    before = first if first.record.kind == "answer" else ledger.latest(answer_key(first.id))
+    before = answer_of(ledger, first)
     if (state := (before or first).state) in ("revoked", "erased"):
         return _Result(first, "skipped", state)
     if before is None:
@@ -203,7 +203,7 @@ def _needs_local_file(router: Router, first: Evidence, error: ColonyError) -> st
     """An input that is only refused because a rehearsal may not name paths on this machine."""
     if error.code != "invalid_input" or first.record.caller != LOCAL.name:
         return None
-    given = first.data if first.record.kind == "input" else first.payload["input"]
+    given = input_of(first)
     try:
         route = router.project.intent(first.record.name).choose(first.record.version)[0]
         route.parameters(given, local=True)

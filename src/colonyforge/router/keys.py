@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from typing import Any
 
 import msgspec
 
@@ -39,7 +40,7 @@ async def join(call: Call, route: Route, first: Evidence | None) -> Evidence | N
     if not (first := ledger.latest(run.claim) if run.claim else first and ledger.get(first.id)):
         return None
     _check_same(call, first)
-    answer = first if first.record.kind == "answer" else ledger.latest(answer_key(first.id))
+    answer = answer_of(ledger, first)
     if answer is None:
         run.adopt(first.id, resume=True)
     elif answer.state in ("revoked", "erased"):
@@ -58,6 +59,15 @@ def same_run(call: Call) -> Evidence:
     return first
 
 
+def input_of(first: Evidence) -> Any:
+    """A run's first record is its input, or an answer that holds the input too."""
+    return first.data if first.record.kind == "input" else first.payload["input"]
+
+
+def answer_of(ledger: Ledger, first: Evidence) -> Evidence | None:
+    return first if first.record.kind == "answer" else ledger.latest(answer_key(first.id))
+
+
 async def _hold(call: Call, route: Route) -> None:
     allowed = [route.timeout, call.deadline and call.deadline - time.monotonic()]
     try:
@@ -74,8 +84,7 @@ async def _hold(call: Call, route: Route) -> None:
 def _check_same(call: Call, first: Evidence) -> None:
     if first.state in ("revoked", "erased"):
         raise withdrawn(first.state, "The run under this key")
-    original = first.data if first.record.kind == "input" else first.payload["input"]
-    if _canonical(original) != _canonical(call.params):
+    if _canonical(input_of(first)) != _canonical(call.params):
         raise _conflict("other input")
     ledger = call.run.ledger
     given: dict[str, Evidence] = {}

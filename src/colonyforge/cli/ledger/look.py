@@ -7,8 +7,8 @@ from typing import Any, get_args
 
 import click
 
-from colonyforge.api import Operation, evidence, search
-from colonyforge.cli.backend import ask, is_remote, open_ledger
+from colonyforge.api import evidence, search
+from colonyforge.cli.backend import ask, ask_existing
 from colonyforge.cli.output import json_option, note, show, show_fields, show_json, show_rows
 from colonyforge.errors import ColonyError
 from colonyforge.ledger import Kind, lineage
@@ -45,7 +45,7 @@ def show_command(evidence_id: str | None, as_json: bool) -> None:
 @json_option
 def search_command(words: tuple[str, ...], as_json: bool, **filters: Any) -> None:
     """Find records that have every word of TEXT, newest first."""
-    page = _look(search.search_evidence, text=" ".join(words), **filters)
+    page = ask_existing(search.search_evidence, text=" ".join(words), **filters)
     if as_json:
         show_json(page)
     elif not page["evidence"]:
@@ -63,7 +63,7 @@ def search_command(words: tuple[str, ...], as_json: bool, **filters: Any) -> Non
 @json_option
 def lineage_command(evidence_id: str, svg: Path | None, limit: int, as_json: bool) -> None:
     """Show what a record came from, and what came from it."""
-    graph = _look(search.get_lineage, id=evidence_id, limit=limit)
+    graph = ask_existing(search.get_lineage, id=evidence_id, limit=limit)
     if svg:
         try:
             svg.write_bytes(lineage.to_svg(graph))
@@ -97,15 +97,8 @@ def tail_command(follow: bool, after: str | None, content: bool, as_json: bool) 
             show(_line([record[name] or "-" for name in (*_COLUMNS.split(), "cursor")]))
 
 
-def _look(operation: Operation, /, **args: Any) -> Any:
-    """Looking in the wrong folder must say so, and not start an empty ledger there."""
-    if not is_remote():
-        open_ledger()
-    return ask(operation, **args)
-
-
 def _stream(*, content: bool, follow: bool = False, **start: Any) -> Iterator[dict[str, Any]]:
-    page = _look(search.read_feed, limit=1000, content=content, **start)
+    page = ask_existing(search.read_feed, limit=1000, content=content, **start)
     yield from page["evidence"]
     while follow or page["more"]:
         wait = _WAIT_SECONDS if follow else 0

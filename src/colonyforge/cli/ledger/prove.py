@@ -4,12 +4,11 @@ import json
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import click
 
-from colonyforge.api import Operation, proofs
-from colonyforge.cli.backend import ask, is_remote, open_ledger
+from colonyforge.api import proofs
+from colonyforge.cli.backend import ask, ask_existing, open_ledger
 from colonyforge.cli.output import count, json_option, note, show, show_json
 from colonyforge.cli.verify import read_keys
 from colonyforge.errors import ColonyError
@@ -113,7 +112,7 @@ def rotate_command(successor: Path | None) -> None:
 def checkpoint_command() -> None:
     """Print a signed checkpoint. Keep it where this machine cannot change it."""
     # As bytes, because a note is UTF-8 whatever the locale.
-    click.echo(_ask_existing(proofs.get_checkpoint)["checkpoint"].encode(), nl=False)
+    click.echo(ask_existing(proofs.get_checkpoint)["checkpoint"].encode(), nl=False)
 
 
 @click.command("receipt")
@@ -121,7 +120,7 @@ def checkpoint_command() -> None:
 @click.option("--payloads/--no-payloads", default=True, help="Carry the content, or only bind it.")
 def receipt_command(evidence_id: str, payloads: bool) -> None:
     """Print a receipt for an answer, for `colony verify` to check offline."""
-    receipt = _ask_existing(proofs.get_receipt, id=evidence_id, payloads=payloads)
+    receipt = ask_existing(proofs.get_receipt, id=evidence_id, payloads=payloads)
     show(json.dumps(receipt, indent=1))  # ASCII, which no locale or mail program changes
     if receipt["state"] != "valid":
         note(f"This evidence is {receipt['state']}, and the receipt says so.")
@@ -132,7 +131,7 @@ def receipt_command(evidence_id: str, payloads: bool) -> None:
 @size_option
 def inclusion_command(evidence_id: str, size: int | None) -> None:
     """Print the proof that a record is under a checkpoint."""
-    show_json(_ask_existing(proofs.get_inclusion_proof, id=evidence_id, size=size))
+    show_json(ask_existing(proofs.get_inclusion_proof, id=evidence_id, size=size))
 
 
 @click.command("consistency")
@@ -140,14 +139,7 @@ def inclusion_command(evidence_id: str, size: int | None) -> None:
 @size_option
 def consistency_command(old_size: int, size: int | None) -> None:
     """Print the proof that the ledger only grew after it had OLD_SIZE records."""
-    show_json(_ask_existing(proofs.get_consistency_proof, old_size=old_size, size=size))
-
-
-def _ask_existing(operation: Operation, **args: Any) -> Any:
-    """In the wrong folder, a new and empty ledger would be signed."""
-    if not is_remote():
-        open_ledger()
-    return ask(operation, **args)
+    show_json(ask_existing(proofs.get_consistency_proof, old_size=old_size, size=size))
 
 
 COMMANDS = [
