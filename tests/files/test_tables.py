@@ -1,10 +1,11 @@
 from datetime import datetime
+from pathlib import Path
 
 import openpyxl
 import pytest
 
 from colonyforge.errors import ColonyError
-from colonyforge.files.tables import Layout, detect_layout, read_table, table_rows
+from colonyforge.files.tables import Layout, detect_layout, table_rows
 
 ROWS = [{"item_id": "007", "name": "Tea, green"}, {"item_id": "010", "name": "Café"}]
 
@@ -85,7 +86,10 @@ def test_a_workbook_is_read_as_it_is_shown():
     other = book.create_sheet("More")
     other["B2"], other["B3"] = "Name", "Tea"
     book.save("a.xlsx")
-    assert [(row.sheet, row.line, row.values) for row in read_table("a.xlsx")] == [
+    assert [
+        (row.sheet, row.line, row.values)
+        for row in table_rows(Path("a.xlsx").read_bytes(), "a.xlsx")
+    ] == [
         ("Sheet", 4, {"id": "007", "price": "2.50", "tax": "7%", "from": "2024-02-01"}),
         ("More", 3, {"name": "Tea"}),
     ]
@@ -93,4 +97,4 @@ def test_a_workbook_is_read_as_it_is_shown():
     other["B4"] = "=1+1"
     book.save("a.xlsx")
     with pytest.raises(ColonyError, match="formula in B4 has no saved value"):
-        read_table("a.xlsx")
+        table_rows(Path("a.xlsx").read_bytes(), "a.xlsx")

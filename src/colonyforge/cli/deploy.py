@@ -10,7 +10,7 @@ from colonyforge.cluster.deploy.compose import compose
 from colonyforge.cluster.deploy.kubernetes import kubernetes
 from colonyforge.cluster.deploy.plan import DOCKERFILE, DOCKERIGNORE, make_plan
 from colonyforge.errors import ColonyError
-from colonyforge.files.parameters import replacing
+from colonyforge.files.writing import replacing
 from colonyforge.runtime import Runtime
 
 _HEADER = "# Written by `colony deploy`, which overwrites this file while this line is here.\n"

@@ -11,7 +11,7 @@ from colonyforge.cli.backend import is_remote
 from colonyforge.cli.output import count, json_option, note, show, show_json
 from colonyforge.cli.run import evidence_option, model_option
 from colonyforge.contracts import Contract
-from colonyforge.files.parameters import replacing
+from colonyforge.files.writing import replacing
 from colonyforge.governance.sizing import Figures, Target, report, size
 from colonyforge.governance.sizing.capacity import MAX_CONCURRENCY
 from colonyforge.runtime import Runtime

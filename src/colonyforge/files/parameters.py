@@ -4,12 +4,8 @@ Only someone at this machine may name a path. The router says whether that is wh
 """
 
 import io
-import os
 from base64 import b64decode, b64encode
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Any, BinaryIO, Self
 
 from pydantic import (
@@ -21,7 +17,6 @@ from pydantic import (
     model_validator,
 )
 
-from colonyforge.errors import ColonyError
 from colonyforge.files.text import reading
 
 
@@ -98,22 +93,3 @@ class File(BaseModel):
 
 OutPath = Annotated[str, AfterValidator(_local_path), Field(json_schema_extra={"format": "path"})]
 """Where to write a file. A remote caller cannot give one."""
-
-
-@contextmanager
-def replacing(path: str | Path) -> Iterator[Path]:
-    """A path to write to, which becomes `path` only if the block succeeds."""
-    target = Path(path).resolve()
-    try:
-        if target.exists() and not target.is_file():
-            raise OSError(0, "it is not an ordinary file")
-        with TemporaryDirectory(prefix=".colony-", dir=target.parent) as folder:
-            yield (draft := Path(folder, target.name))
-            with draft.open("rb") as file:
-                os.fsync(file.fileno())
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            draft.replace(target)
-    except OSError as error:
-        message = f"Cannot write {path}: {error.strerror or error}. Name another place."
-        raise ColonyError("invalid_input", message) from None

@@ -13,11 +13,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
 from itertools import islice
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
 from colonyforge.errors import ColonyError
-from colonyforge.files.documents import is_office, office_archive, read_bytes
+from colonyforge.files.documents import is_office, office_archive
 from colonyforge.files.text import MAX_FILE_BYTES, decode
 
 JSON_LINES = (".jsonl", ".ndjson")
@@ -49,10 +49,6 @@ class Layout:
     delimiter: str
     header_line: int
     header: tuple[str, ...]
-
-
-def read_table(path: Path | str) -> list[Row]:
-    return table_rows(read_bytes(Path(path)), str(path))
 
 
 def table_rows(data: bytes, name: str) -> list[Row]:

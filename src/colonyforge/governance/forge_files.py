@@ -8,8 +8,8 @@ from typing import Any
 
 from colonyforge.colonies.colony import Colony
 from colonyforge.errors import ColonyError
-from colonyforge.files.parameters import replacing
 from colonyforge.files.structured import parse_yaml
+from colonyforge.files.writing import replacing
 
 _NAME = r"[^\W_][\w-]{0,99}"
 

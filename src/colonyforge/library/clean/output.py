@@ -7,8 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from colonyforge.errors import ColonyError
-from colonyforge.files.parameters import replacing
 from colonyforge.files.tables import JSON_LINES
+from colonyforge.files.writing import replacing
 from colonyforge.library.clean import copies, repair, writing
 from colonyforge.library.clean.delimited import Window
 from colonyforge.library.clean.forms import FORMULA

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from colonyforge.drawing import draw
 from colonyforge.errors import ColonyError
-from colonyforge.files.parameters import replacing
+from colonyforge.files.writing import replacing
 from colonyforge.library.relations.result import Graph, Person
 
 
