@@ -20,6 +20,7 @@ from colonyforge.ledger import Ledger
 from colonyforge.router.tokens import Tokens
 from colonyforge.runtime import wait_for
 from colonyforge.testing import ScriptedModel
+from tests.skipping import skip_unless_required
 
 
 def pytest_generate_tests(metafunc):
@@ -33,8 +34,7 @@ def pytest_generate_tests(metafunc):
 
 def service(kind, library):
     if not (kind.find() and find_spec(library)):
-        stop = pytest.fail if os.environ.get("COLONY_TEST_REQUIRE_ALL") else pytest.skip
-        stop(f"needs the program `{kind.program}` and the `cluster` extra")
+        skip_unless_required(f"needs the program `{kind.program}` and the `cluster` extra")
     return kind()
 
 

@@ -1,5 +1,4 @@
 import asyncio
-import os
 import subprocess
 import sys
 from contextlib import closing
@@ -12,6 +11,7 @@ from colonyforge.ledger import Entry, Ledger, Record, now
 from colonyforge.ledger.audit import audit
 from colonyforge.ledger.locks import Locks
 from colonyforge.ledger.recall import revoke
+from tests.skipping import skip_unless_required
 
 
 def python(*args):
@@ -23,8 +23,8 @@ def python(*args):
 @pytest.mark.parametrize(("fault", "rounds"), [("kill", 10), ("full", 2), ("errors", 6)])
 def test_nothing_acknowledged_is_lost_to_a_fault(fault, rounds):
     done = python("-m", "benchmarks.durability", fault, "--rounds", rounds)
-    if done.returncode == 77 and not os.environ.get("COLONY_TEST_REQUIRE_ALL"):
-        pytest.skip(done.stdout)
+    if done.returncode == 77:
+        skip_unless_required(done.stdout)
     assert done.returncode == 0, done.stdout + done.stderr
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from colonyforge.api import Session, proofs
+from tests.skipping import skip_unless_required
 
 GOPATH = Path("/usr/share/gocode")
 
@@ -14,8 +15,7 @@ GOPATH = Path("/usr/share/gocode")
 @pytest.fixture
 def go_check():
     if not shutil.which("go") or not (GOPATH / "src/golang.org/x/mod/sumdb").is_dir():
-        stop = pytest.fail if os.environ.get("COLONY_TEST_REQUIRE_ALL") else pytest.skip
-        stop("install golang-go and golang-golang-x-mod-dev")
+        skip_unless_required("install golang-go and golang-golang-x-mod-dev")
 
     def go_check(cases):
         done = subprocess.run(

@@ -17,6 +17,7 @@ from colonyforge import ColonyError, Context, Runtime, forge
 from colonyforge.api import Session, evidence, proofs, recall
 from colonyforge.errors import Code
 from colonyforge.ledger import Kind, Record
+from tests.skipping import skip_unless_required
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/node-colony"
@@ -172,7 +173,7 @@ def test_the_pages_examples_fit_the_schemas():
 @pytest.fixture
 def courier(route_to):
     if not shutil.which("node"):
-        (pytest.fail if os.environ.get("COLONY_TEST_REQUIRE_ALL") else pytest.skip)("needs node")
+        skip_unless_required("needs node")
     command, env = ["node", EXAMPLE / "colony.mjs"], os.environ | {"PORT": "0"}
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as node:
         try:

@@ -22,6 +22,7 @@ from colonyforge.governance import alerts
 from colonyforge.router.envelope import Request
 from colonyforge.server.metrics import Metrics
 from colonyforge.server.tracing import trace_calls
+from tests.skipping import skip_unless_required
 
 MONITORING = Path(__file__).parents[2] / "monitoring"
 
@@ -73,8 +74,8 @@ def project(write, monkeypatch):
 
 @pytest.fixture
 def promtool():
-    if not (shutil.which("promtool") or os.environ.get("COLONY_TEST_REQUIRE_ALL")):
-        pytest.skip("install prometheus for promtool")
+    if not shutil.which("promtool"):
+        skip_unless_required("install prometheus for promtool")
 
     def promtool(*args, **options):
         done = subprocess.run(["promtool", *args], capture_output=True, **options)
