@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import colonyforge
 from colonyforge.files.documents import read_document
+from colonyforge.grounding.words import words
 from colonyforge.library.relations import Graph, relations
-from colonyforge.library.words import words
 
 _SMALL_TALK = {"speaks to", "talks with", "meets", "follows", "accompanies", "交谈", "召见"}
 _SMALL_TALK |= {"takes the arm of", "takes the hand of"}

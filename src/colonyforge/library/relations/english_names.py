@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from colonyforge.grounding.words import FUNCTION_WORDS
 from colonyforge.library.relations.titles import RANK, TITLE, is_a, is_pronoun, sex_of
 from colonyforge.library.summarize.people import People
 from colonyforge.library.summarize.source import Source
-from colonyforge.library.words import FUNCTION_WORDS
 
 SAYS = (
     "said|says|asked|replied|answered|cried|exclaimed|whispered|shouted|murmured|muttered"

@@ -2,11 +2,11 @@
 
 import re
 
+from colonyforge.grounding.words import FUNCTION_WORDS
 from colonyforge.library.relations.english_doubt import is_fact
 from colonyforge.library.relations.english_names import ONLY_KIN
 from colonyforge.library.relations.mentions import NARRATOR, SLOT, Mention, Mentions, slotted
 from colonyforge.library.summarize.source import Sentence, Source
-from colonyforge.library.words import FUNCTION_WORDS
 
 _FIRST_PERSON = re.compile(rf"\b(?:[Mm]y (?P<kin>{ONLY_KIN})(?!-)|[Mm]y|I(?![.'’]))\b")
 _NAMED = (

@@ -12,12 +12,12 @@ from colonyforge.forges.context import Context
 from colonyforge.forges.fold import fold
 from colonyforge.forges.run import Usage
 from colonyforge.forges.split import Span, chunks, unwrap
+from colonyforge.grounding.words import FUNCTION_WORDS
 from colonyforge.library.relations.cast import Cast, Member, bare, spelling
 from colonyforge.library.relations.result import Graph
 from colonyforge.library.relations.support import Report, locate, roll, supported
 from colonyforge.library.relations.titles import is_pronoun
 from colonyforge.library.summarize.source import Source
-from colonyforge.library.words import FUNCTION_WORDS
 from colonyforge.models.chat import Model
 from colonyforge.models.tokens import estimate_tokens
 
