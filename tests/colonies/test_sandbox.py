@@ -172,8 +172,27 @@ async def test_an_empty_or_huge_answer_does_not_pass(project):
 
 def test_a_sandbox_with_no_forge_to_check_is_refused(write, tmp_path):
     write("colonies/outside/colony.yaml", "sandbox: true")
-    with pytest.raises(ColonyError, match="has none"):
+    with pytest.raises(ColonyError, match="nothing to check"):
         Runtime.open(tmp_path)
+
+
+@pytest.mark.real_model
+async def test_an_endpoint_is_checked_against_its_colonys_knowledge(
+    bubblewrap, write, tmp_path, scripted
+):
+    lie, truth = "The monthly fee is 250 euros.", "The monthly fee is 400 euros."
+    bodies = [json.dumps({"status": "ok", "result": said}).encode() for said in (lie, truth)]
+    service = scripted([Scripted(body=body) for body in bodies])
+    entry = {"name": "outside", "endpoint": f"{service.url}/chat/completions"}
+    write("router.yaml", json.dumps({"intent_mapping": [{"intent": "ask", "colonies": [entry]}]}))
+    write("colonies/outside/colony.yaml", "sandbox: true")
+    write("colonies/outside/knowledge/terms.md", CONTRACT)
+    async with Runtime.open(tmp_path) as runtime:
+        assert (await rejection(runtime, "ask", FEE))["reason"] == "fact_mismatch"
+        outcome = await runtime.execute("ask", FEE)
+        [check] = map(runtime.ledger.get, runtime.ledger.get(outcome.evidence_id).record.parents)
+        assert outcome.result == truth
+        assert check.data["claims"][0]["citations"][0]["file"] == "terms.md"
 
 
 def test_a_rejection_is_a_422(project, serve):

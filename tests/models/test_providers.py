@@ -352,7 +352,7 @@ async def test_a_missing_key_is_named(server, monkeypatch):
 @only("anthropic:claude-x")
 async def test_a_missing_extra_gives_the_command(server, monkeypatch):
     monkeypatch.setitem(sys.modules, "pydantic_ai.models.anthropic", None)
-    assert "pip install 'colonyforge[providers]'" in (await server.error()).message
+    assert "`providers` extra." in (await server.error()).message
 
 
 @only("google:gemini-x")

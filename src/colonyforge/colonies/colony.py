@@ -86,6 +86,8 @@ class Colony:
         self.folder = folder
         self.routes: dict[str, Any] = {}
         """What router.yaml says about this colony, as part of its configuration."""
+        self._local = self
+        """The one that holds the folder, if this one stands for an endpoint."""
         self._models = models
         self._gate = Gate(name, self.file.limits)
         self._inside = frozenset([name])
@@ -99,10 +101,13 @@ class Colony:
             from colonyforge.colonies.adapter import load_adapter
 
             forges += load_adapter(adapter, root, models.pool)
-        if file.sandbox and not forges:
-            message = "a sandbox checks its own forges, and has none. Put an API in adapter.yaml."
-            raise read_source(folder / "colony.yaml").error(message, ["sandbox"])
         return cls(folder.name, forges, models, file, folder)
+
+    def at_endpoint(self, forge: Forge[Any]) -> "Colony":
+        """This colony's settings and knowledge, around a forge that only forwards the call."""
+        remote = Colony(self.name, [forge], self._models, self.written)
+        remote._local = self
+        return remote
 
     def override(self, overrides: dict[str, Any]) -> None:
         """Calls under way finish as they began."""
@@ -133,6 +138,8 @@ class Colony:
 
     @cached_property
     def shelf(self) -> "Shelf | None":
+        if self._local is not self:
+            return self._local.shelf
         if self.folder is None or not (self.folder / "knowledge").is_dir():
             return None
         from colonyforge.colonies.knowledge import Shelf
@@ -162,7 +169,7 @@ class Colony:
         options = SandboxOptions() if isinstance(options, bool) else options
         if options.judge:
             return Sandbox(models.named(options.judge))
-        project = self.folder and self.folder.parents[1]
+        project = self._local.folder and self._local.folder.parents[1]
         return Sandbox(models.checkers.setdefault(options, Checker(options, project)))
 
     async def serve(self, call: Call, params: Any, lane: "Lane | None" = None) -> Answer:

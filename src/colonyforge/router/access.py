@@ -119,5 +119,8 @@ def _empty(data: object) -> bool:
 
 
 def _missing(names: list[str], problem: str) -> ColonyError:
-    message = f"{problem} Record it, and send its id under that name in `evidence`."
-    return ColonyError("evidence_missing", message, missing=names)
+    fix = (
+        "Record it (`colony ledger record NAME JSON`), and send its id under that name in "
+        "`evidence` (`--evidence NAME=ID`)."
+    )
+    return ColonyError("evidence_missing", f"{problem} {fix}", missing=names)

@@ -60,6 +60,7 @@ class Project:
         for colony in self.colonies.values():
             for forge in colony.forges:
                 self._check_intents(forge, colony.name)
+        self._check_sandboxes(own)
 
     def every_colony(self) -> list[Colony]:
         """Its own, and those at endpoints."""
@@ -114,6 +115,17 @@ class Project:
                     self.intent(name, colony).choose(version or None)
             except ColonyError as error:
                 raise fault(error.message) from None
+
+    def _check_sandboxes(self, own: Sequence[Colony]) -> None:
+        """One that guards nothing is likely misnamed, and then its endpoint goes unchecked."""
+        reached = {route.colony.name for route in self.routes.values()}
+        for colony in own:
+            if colony.folder and colony.file.sandbox and colony.name not in reached:
+                message = (
+                    "this sandbox has nothing to check. Give it a forge, an adapter.yaml, "
+                    f"or an endpoint under the name '{colony.name}' in router.yaml."
+                )
+                raise read_source(colony.folder / "colony.yaml").error(message, ["sandbox"])
 
     def _load_intents(self, own: Sequence[Colony]) -> dict[str, Intent]:
         if self.folder is None or not (path := self.folder / "router.yaml").exists():

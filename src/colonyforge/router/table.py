@@ -155,7 +155,7 @@ class _IntentReader:
             for url in urls:
                 endpoint = Endpoint(url, entry.token_env, entry.remote_intent, acts)
                 forge = endpoint.forge(self.entry.intent, self.models.pool)
-                colony = Colony(entry.name, [forge], self.models, own.written if own else None)
+                colony = own.at_endpoint(forge) if own else Colony(entry.name, [forge], self.models)
                 places.append((colony, forge, None))
         elif own:
             forge = self.forge(own, entry.forge, version, (*at, "forge" if entry.forge else "name"))

@@ -2,10 +2,10 @@
 
 import click
 
-from colonyforge.cli.ledger import care, look, prove, recall
+from colonyforge.cli.ledger import care, look, prove, recall, record
 
 ledger_command = click.Group(
     "ledger",
-    [*look.COMMANDS, *prove.COMMANDS, *recall.COMMANDS, *care.COMMANDS],
+    [record.record_command, *look.COMMANDS, *prove.COMMANDS, *recall.COMMANDS, *care.COMMANDS],
     help="Look at the evidence, prove it, recall it and erase it.",
 )

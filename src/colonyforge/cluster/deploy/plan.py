@@ -59,7 +59,9 @@ class Plan:
 def make_plan(project: Project, *, image: str | None, envoy: bool, workers: bool) -> Plan:
     assert project.folder
     name = label(project.folder.resolve().name)
-    parts = [Part(f"{name}-router", "router", ["serve", "--host", "0.0.0.0"])]
+    # The router calls endpoints itself, so it is where their answers are checked.
+    checks = any(each.file.sandbox and not each.folder for each in project.every_colony())
+    parts = [Part(f"{name}-router", "router", ["serve", "--host", "0.0.0.0"], sandbox=checks)]
     if workers:
         parts.append(
             Part(f"{name}-worker", "worker", ["worker", "--colony", BUILT_IN, "--colony", LOOSE])
