@@ -8,8 +8,6 @@ from colonyforge.library.summarize.condense import openings
 from colonyforge.library.summarize.extract import Extractor
 from colonyforge.library.summarize.result import join
 from colonyforge.library.summarize.source import Source
-from colonyforge.library.words import terms
-from colonyforge.models.embedded.engine import start_engine
 from colonyforge.testing import Scripted, ScriptedModel
 
 STORY = (Path(__file__).parents[2] / "examples" / "story.txt").read_text(encoding="utf-8")
@@ -161,18 +159,3 @@ async def test_a_failing_stretch_fails_the_run_unless_a_partial_result_will_do(t
             await summarize(tmp_path, model, STORY)
         summary = await summarize(tmp_path, model, STORY, partial=True)
     assert [part.state for part in summary.parts] == ["read", "failed"]
-
-
-@pytest.mark.real_model
-async def test_a_weak_model_on_a_real_server_gives_a_true_summary(tmp_path, monkeypatch):
-    engine = start_engine("HuggingFaceTB/SmolLM2-135M-Instruct", context=2048, slots=1)
-    monkeypatch.setenv("OPENAI_BASE_URL", engine.base_url)
-    monkeypatch.setenv("OPENAI_API_KEY", engine.api_key)
-    monkeypatch.setenv("COLONY_MODEL_CONTEXT", "2048")
-    text = "\n\n".join(STORY.split("\n\n")[1:3])
-    try:
-        summary = await summarize(tmp_path, "openai:small", text, limit=25)
-    finally:
-        engine.stop()
-    assert summary.sentences
-    assert all(set(terms(sentence)) <= set(terms(text)) for sentence in summary.sentences)

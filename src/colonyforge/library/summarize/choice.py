@@ -14,10 +14,13 @@ from colonyforge.library.summarize.source import Source
 from colonyforge.library.words import terms
 
 _CANDIDATES = 25  # with many more, the last of the room goes to whatever is short, however trivial
-_CROWDING = 0.65  # what an excerpt is worth for each chosen sentence right beside it
+_CROWDING = 0.75  # what an excerpt is worth for each chosen sentence right beside it
 _SCENES = 16  # crowding fades over this share of the text
-_CONTEXT = 0.6  # how much of the weight of the sentences that it brings along counts for it
-_THRIFT = 0.8  # the power of its length by which its weight is divided
+_CONTEXT = 0.3  # how much of the weight of the sentences that it brings along counts for it
+_THRIFT = 0.55  # the power of its length by which its weight is divided
+_ASIDE = 0.5  # what a remark in the present tense is worth beside an event
+_PRESENT = re.compile(r"\b(?:is|are|can)\b")
+_PAST = re.compile(r"\b(?:was|were|had|said|\w+ed)\b")
 _LONG = 300  # sentences
 
 
@@ -60,6 +63,9 @@ def _essentials(extractor: Extractor, indexes: list[int]) -> list[list[int]]:
     describes = re.compile(rf"{lead}(?:是|,? (?:a|an|the|my|(?:is|was) (?:a|an|the))\b)")
     described = [index for index in first if describes.search(sentences[index].text)]
     essentials = [(described or first)[:1], indexes[-1:]]
+    if len(indexes) > _LONG:  # its last line is then a cadence, and its outcome comes just before
+        ending = indexes[-len(indexes) // 10 : -1]
+        essentials += [[index for index in ending if extractor.concerns_lead(index)]] * 2
     if len(indexes) > _LONG or first[0] > indexes[len(indexes) // 4]:  # it opens without the lead
         essentials.append(indexes[: len(indexes) // 10])
     return essentials
@@ -101,6 +107,9 @@ class _Choice:
             math.exp(-abs(index - other) / self._scene) for other in self.chosen - excerpt
         )
         gain = (self._weights[index] + _CONTEXT * context) * fresh * _CROWDING**crowding
+        narration = self._extractor.source.sentences[index].narration
+        if _PRESENT.search(narration) and not _PAST.search(narration):
+            gain *= _ASIDE
         return float(gain / (cost + 10) ** _THRIFT)
 
     def _about(self, excerpt: frozenset[int]) -> set[str]:

@@ -78,8 +78,9 @@ async def summarize(
         stretches = _stretches(source, plot.indexes, budget)
         shortlists = [_shortlist(extractor, one, weights, budget) for one in stretches]
         retellings = await ctx.map(retell, shortlists, label="Reading")
-        told = [_ECHO.sub("", one) for answers in retellings for one in answers if one.strip()]
-        await asyncio.to_thread(plot.follow, told)
+        for stretch, retelling in zip(stretches, retellings, strict=True):
+            answers = [_ECHO.sub("", answer) for answer in retelling if answer.strip()]
+            await asyncio.to_thread(plot.follow, answers, stretch)
         likeliest = sorted(weights, key=plot.weights().__getitem__, reverse=True)[:_CONDENSED]
         extractor.shortened = await asyncio.to_thread(condense, source, likeliest)
         note = "Smaller models ranked the sentences, and the summary is in the text's own words."

@@ -14,7 +14,7 @@ from colonyforge.library.summarize.result import Summary
 from colonyforge.library.summarize.source import Source
 from colonyforge.models.chat import Model
 
-_LIMIT = "Most words, or characters for Chinese. By default 450, or 650 for a long text."
+_LIMIT = "Most words, or characters for Chinese. By default 500, or 750 for a long text."
 _QUESTION = "Keep to what bears on this question."
 _PARTIAL = "Leave out, and list, the parts that the model fails on, instead of failing."
 
@@ -49,4 +49,4 @@ def _prepare(text: str, limit: int | None) -> tuple[Source, int]:
             "invalid_input", "The text has no words to summarise. Give one with --file or --text."
         )
     source = Source(text)
-    return source, limit or (650 if source.is_longer(8000) else 450)
+    return source, limit or (750 if source.is_longer(8000) else 500)

@@ -56,12 +56,14 @@ class Plot:
         if question:
             self._scores += 3 * _standard(self._vectors @ embed([question], self._model)[0])
 
-    def follow(self, sentences: Sequence[str], weight: float = 0.6) -> None:
-        """Raise the sentences of the text that are like any of these."""
-        if sentences:
-            vectors = embed([self._anonymous(sentence) for sentence in sentences], self._model)
-            likeness = np.minimum(self._likeness(vectors).max(axis=1), _ALIKE)
-            self._scores += weight * _standard(likeness)
+    def follow(self, answers: Sequence[str], stretch: Sequence[int]) -> None:
+        """Raise the stretch's sentences that are like its retelling, the nearest most."""
+        if answers:
+            rows = np.flatnonzero(np.isin(self.indexes, stretch))
+            vectors = embed([self._anonymous(answer) for answer in answers], self._model)
+            likeness = self._likeness(vectors)[rows]
+            self._scores[rows] += 0.3 * _standard(np.minimum(likeness.max(axis=1), _ALIKE))
+            self._scores[rows[likeness.argmax(axis=0)]] += 1.5
 
     def weights(self) -> dict[int, float]:
         return dict(zip(self.indexes, np.exp(0.55 * self._scores).tolist(), strict=True))
