@@ -87,7 +87,7 @@ def test_a_second_identity_edits_and_approves_a_step(visit, expect):
     assert "Write the staff" not in approver.content()
 
 
-def test_approving_leaves_a_value_that_no_form_can_show_as_it_is(shop, visit, eventually):
+def test_approving_leaves_a_value_that_no_form_can_show_as_it_is(shop, visit, expect):
     letters = {"type": "array", "items": {"enum": ["a", "b"]}}
     cases = [
         ("\nline\r\nends", {"type": "string"}),
@@ -96,10 +96,10 @@ def test_approving_leaves_a_value_that_no_form_can_show_as_it_is(shop, visit, ev
     ]
     page = visit("approver")
     for value, shape in cases:
-        run = "/runs/" + shop.execute("confirm", {"value": value, "shape": shape})[1]["run_id"]
-        page.goto(run)
+        page.goto("/runs/" + shop.execute("confirm", {"value": value, "shape": shape})[1]["run_id"])
         press(page, "Approve")
-        assert eventually(lambda run=run: shop.send("GET", f"/v1{run}")[1].get("result")) == value
+        expect(page.get_by_role("heading", level=1)).to_contain_text("Finished")
+        assert result_of(shop, page) == value
 
 
 def test_revoking_a_source_previews_what_falls(shop, visit, expect):

@@ -202,6 +202,37 @@ def test_the_code_beside_a_form_makes_the_same_call(shop):
     assert json.loads(outputs[0])["result"] == outputs[1].strip() == f"Upheld: {said}"
 
 
+def test_a_written_plan_is_edited_in_fields(write, scripted, serve, eventually):
+    write("colonies/lab/forges/party.yaml", "prompt: Hold a party.\nplan: model")
+    tasks = [{"subtask_name": "food", "subtask_goal": "Cook.", "depends_on": []}]
+    model = scripted(["not a plan", {"@action": "plan", "tasks": tasks}, "Done."])
+    server = serve(".", **model.env)
+    run = "/runs/" + server.execute("party")[1]["run_id"]
+    about = server.send("GET", f"/v1{run}")[1]["requests"][0]["evidence_id"]
+    approver, row = Visitor(server, "approver"), f"value-{about}.tasks"
+    approver.get(run)
+    assert f'name="{row}.0.subtask_goal"' in approver.text
+    edited = {row: "0", f"{row}.0.subtask_name": "food", f"{row}.0.subtask_goal": "Order in."}
+    approver.post(f"{run}/decide", edited, about=about, verdict="edit")
+    eventually(lambda: server.send("GET", f"/v1{run}")[1]["status"] == "finished")
+    assert server.send("GET", f"/v1{run}/progress")[1]["plan"] == [
+        {"name": "food", "goal": "Order in.", "depends_on": [], "state": "done"}
+    ]
+
+
+def test_graphs_become_lists_without_graphviz(write, serve, tmp_path):
+    write("site/sitecustomize.py", "import sys\nsys.modules['pygraphviz'] = None")
+    server = serve(Path(__file__).parent / "shop", PYTHONPATH=tmp_path / "site")
+    answer = server.execute("complain", {"text": "cold tea"})[1]["evidence_id"]
+    visitor = Visitor(server, "caller")
+    for path, listed in [
+        ("/colonies", "support → billing"),
+        (f"/evidence/{answer}", "Hand-over: "),
+    ]:
+        assert visitor.get(path) == 200
+        assert listed in visitor.text and "<svg" not in visitor.text
+
+
 def test_results_get_their_views_and_stay_text(write, serve, eventually):
     pytest.importorskip("pygraphviz")
     write(

@@ -4,7 +4,11 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
+
 from colonyforge.api.operations import ANYONE, Id, Limit, Session, operation
+from colonyforge.forges.call import answer_key
+from colonyforge.forges.run import Usage, failure_key
 from colonyforge.ledger import Evidence, now
 from colonyforge.router import run_status
 
@@ -19,7 +23,7 @@ async def get_progress(session: Session, id: Id, limit: Limit = 50) -> dict[str,
         status = run_status.status(ledger, first)
         steps = [step for step in ledger.under(f"run:{id}") if step.record.kind != "task"]
         replies = [step for step in steps if step.record.kind == "reply"]
-        paid = [step.payload.get("tokens", (0, 0)) for step in replies if not step.record.copy_of]
+        cost = _cost(replies, [*ledger.under(failure_key(id)), *ledger.under(answer_key(id))])
         end = now() if status in run_status.LIVE else (steps or [first])[-1].record.time
         stage = session.runtime.router.progress.get(id) if may_read(first.record) else None
         return {
@@ -28,13 +32,24 @@ async def get_progress(session: Session, id: Id, limit: Limit = 50) -> dict[str,
             "stage": stage and {"name": stage.stage, "done": stage.done, "total": stage.total},
             "steps": list(map(run_status.describe_step, steps[-limit:])),
             "step_count": len(steps),
-            "model_calls": len(paid),
-            "reused_replies": len(replies) - len(paid),
-            "tokens": sum(map(sum, paid)),
+            "model_calls": cost.model_calls,
+            "reused_replies": sum(bool(step.record.copy_of) for step in replies),
+            "tokens": cost.input_tokens + cost.output_tokens,
             "seconds": (end - first.record.time) / 1000,
         }
 
     return await asyncio.to_thread(gather)
+
+
+def _cost(replies: Sequence[Evidence], endings: Sequence[Evidence]) -> Usage:
+    """Replies miss the calls that gave none, and endings miss the attempts that have not ended."""
+    by_replies, by_endings = Usage(), Usage()
+    for reply in replies:
+        if not reply.record.copy_of:
+            by_replies.pay(1, *reply.payload.get("tokens", (0, 0)))
+    for ending in endings:
+        by_endings.add(msgspec.convert(ending.payload.get("usage", {}), Usage))
+    return max(by_replies, by_endings, key=lambda usage: usage.model_calls)
 
 
 def _plan(steps: Sequence[Evidence], finished: bool) -> list[dict[str, Any]]:

@@ -11,10 +11,24 @@ from colonyforge.console.rendering import download
 from colonyforge.console.results import present
 from colonyforge.console.site import Pages, Visit, go
 from colonyforge.errors import ColonyError
+from colonyforge.forges.shapes import closed_object
 
 PAGE = 100
 
 _MOST_FIELDS = 200
+_ANY_PLAN = {"type": ["object", "array"]}
+_TASK = {
+    "subtask_name": {"type": "string", "title": "Name"},
+    "subtask_goal": {"type": "string", "title": "Goal"},
+    "depends_on": {"type": "array", "title": "After", "items": {"type": "string"}},
+}
+_PLAN: dict[str, Any] = {
+    "required": ["tasks"],
+    "properties": {
+        "main_task_goal": {"type": "string", "title": "Overall goal"},
+        "tasks": {"type": "array", "items": closed_object(_TASK) | {"title": "task"}},
+    },
+}
 
 pages = Pages()
 
@@ -24,7 +38,15 @@ async def decisions(visit: Visit, waiting: dict[str, Any]) -> dict[str, Form]:
     forms = {}
     for request in waiting["requests"]:
         name, value = f"value-{request['evidence_id']}", request["value"]
-        form = Form(name, request["schema"], "Your version").showing(value)
+        schema = request["schema"]
+        if request["kind"] == "plan" and schema == _ANY_PLAN and isinstance(value, dict):
+            # Its other keys are titles that no task is told.
+            schema, value = (
+                _PLAN,
+                {key: value[key] for key in _PLAN["properties"] if value.get(key)},
+            )
+            request["value"] = value
+        form = Form(name, schema, "Your version").showing(value)
         is_small = len(form.entered.texts) <= _MOST_FIELDS
         if not (is_small and _keeps(form.read(form.entered, strict=False), value)):
             form = Form(name, True, "Your version, as JSON").showing(value)
