@@ -104,6 +104,20 @@ def test_examples_run_and_print_what_the_page_shows(page, tmp_path, scripted):
     assert len(model.requests) == len(replies)
 
 
+def test_links_to_sections_lead_to_their_headings():
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\(([\w./-]*)#([\w-]+)\)", read(page)):
+            target = page.parent / file if file else page
+            headings = re.findall(r"^#+ (.*)", read(target), re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
+            assert anchor in anchors, f"{page.name}: {file}#{anchor}"
+
+
+def test_the_contents_list_every_page():
+    listed = set(re.findall(r"\]\(([^)#]+)", read(ROOT / "docs/README.md")))
+    assert {page.name for page in ROOT.glob("docs/*.md")} - listed == {"README.md"}
+
+
 @pytest.mark.parametrize(
     "text",
     ["```sh run\nfalse\ntrue\n```", "```python run\nprint(1)\n```\n```text output\n2\n```"],

@@ -195,6 +195,13 @@ async def test_an_endpoint_is_checked_against_its_colonys_knowledge(
         assert check.data["claims"][0]["citations"][0]["file"] == "terms.md"
 
 
+def test_the_command_says_where_to_read_why_an_answer_was_rejected(project, colony):
+    folder = project()
+    said = colony("run", "relay", "--answer", '"The fee is 5 euros."', cwd=folder).stderr
+    hinted = said.rpartition(": colony ")[2].split()
+    assert "no evidence or knowledge" in colony(*hinted, cwd=folder).stdout
+
+
 def test_a_rejection_is_a_422(project, serve):
     status, body = serve(project()).execute("relay", {"answer": "The fee is 5 euros."})
     assert status == 422, body

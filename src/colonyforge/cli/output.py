@@ -41,6 +41,8 @@ def reporting(ctx: click.Context) -> Iterator[None]:
             note(error.message)
             ctx.exit(3)
         note(f"Error: {error.message}")
+        if error.code == "rejected" and (check := error.details.get("evidence_id")):
+            note(f"To see why, claim by claim: colony ledger show {check}")
         ctx.exit(2 if error.code == "invalid_input" and "run_id" not in error.details else 1)
 
 

@@ -219,7 +219,11 @@ class Changes:
         if not (identity == DEV or (own_too and identity.name == change.record.caller)):
             identity.require("approver")
             if identity.name == change.record.caller:
-                raise ColonyError("forbidden", "Nobody can approve their own change.")
+                message = (
+                    "Nobody can approve their own change. Use the approver's token, as "
+                    "COLONY_TOKEN. To make one: colony token create NAME --role approver"
+                )
+                raise ColonyError("forbidden", message)
             if change.data["approver"] not in (None, identity.name):
                 message = f"Only '{change.data['approver']}' can decide this, with their own token."
                 raise ColonyError("forbidden", message)
