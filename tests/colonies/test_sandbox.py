@@ -195,6 +195,22 @@ async def test_an_endpoint_is_checked_against_its_colonys_knowledge(
         assert check.data["claims"][0]["citations"][0]["file"] == "terms.md"
 
 
+def test_an_approved_change_holds_for_an_endpoint(write, tmp_path, scripted, colony):
+    service = scripted([Scripted(body={"status": "ok", "result": "The fee is 5 euros."})])
+    entry = {"name": "outside", "endpoint": f"{service.url}/chat/completions"}
+    write("router.yaml", json.dumps({"intent_mapping": [{"intent": "ask", "colonies": [entry]}]}))
+    write("colonies/outside/colony.yaml", "sandbox: true")
+
+    def do(command, **env):
+        return colony(*command.split(), cwd=tmp_path, env=env).stdout
+
+    token = do("token create lead --role approver").strip()
+    change = do("config set outside refusal_threshold=0.9 --reason strict --approver lead --json")
+    do(f"config approve {json.loads(change)['change_id']}", COLONY_TOKEN=token)
+    check = json.loads(do("run ask --json"))["evidence_id"]
+    assert json.loads(do(f"ledger show {check} --json"))["data"]["threshold"] == 0.9
+
+
 def test_the_command_says_where_to_read_why_an_answer_was_rejected(project, colony):
     folder = project()
     said = colony("run", "relay", "--answer", '"The fee is 5 euros."', cwd=folder).stderr

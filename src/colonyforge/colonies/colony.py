@@ -86,7 +86,7 @@ class Colony:
         self.folder = folder
         self.routes: dict[str, Any] = {}
         """What router.yaml says about this colony, as part of its configuration."""
-        self._local = self
+        self.local = self
         """The one that holds the folder, if this one stands for an endpoint."""
         self._models = models
         self._gate = Gate(name, self.file.limits)
@@ -106,7 +106,7 @@ class Colony:
     def at_endpoint(self, forge: Forge[Any]) -> "Colony":
         """This colony's settings and knowledge, around a forge that only forwards the call."""
         remote = Colony(self.name, [forge], self._models, self.written)
-        remote._local = self
+        remote.local = self
         return remote
 
     def override(self, overrides: dict[str, Any]) -> None:
@@ -138,8 +138,8 @@ class Colony:
 
     @cached_property
     def shelf(self) -> "Shelf | None":
-        if self._local is not self:
-            return self._local.shelf
+        if self.local is not self:
+            return self.local.shelf
         if self.folder is None or not (self.folder / "knowledge").is_dir():
             return None
         from colonyforge.colonies.knowledge import Shelf
@@ -169,7 +169,7 @@ class Colony:
         options = SandboxOptions() if isinstance(options, bool) else options
         if options.judge:
             return Sandbox(models.named(options.judge))
-        project = self._local.folder and self._local.folder.parents[1]
+        project = self.local.folder and self.local.folder.parents[1]
         return Sandbox(models.checkers.setdefault(options, Checker(options, project)))
 
     async def serve(self, call: Call, params: Any, lane: "Lane | None" = None) -> Answer:

@@ -35,8 +35,10 @@ class Control:
         """Bring a colony in line with the ledger, and the ledger with any edit of its files."""
         moment = time.monotonic()
         if not colony.proposed:
-            if colony.folder:
-                colony.override(self.overrides(colony.name))
+            if colony.local.folder:
+                overrides = self.overrides(colony.name)
+                colony.local.override(overrides)
+                colony.override(overrides)
             freeze = self._ledger.latest(_freeze_key(colony.name))
             colony.frozen = bool(freeze and freeze.record.name == "frozen")
         if colony.recorded != (digest := colony.setting.config):
