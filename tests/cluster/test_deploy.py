@@ -14,6 +14,7 @@ from google.protobuf.json_format import ParseDict
 def deploy(write, colony, tmp_path):
     write("colonies/fraud/colony.yaml", "limits: {rate_per_s: 1.5, cpus: 2, memory: 1Gi, gpus: 1}")
     write("colonies/售后_Desk/colony.yaml", "sandbox: true")
+    write("colonies/售后_Desk/forges/reply.yaml", "prompt: Answer.")
 
     def deploy(system):
         done = colony("deploy", system, "--envoy", "--workers")
