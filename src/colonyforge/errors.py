@@ -2,6 +2,8 @@
 
 import os
 import re
+import shlex
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
@@ -116,8 +118,23 @@ def nearest(word: str, known: Iterable[str]) -> str:
 def require_extra(extra: str, module: str, purpose: str) -> None:
     """Call this before importing a library that the base install leaves out."""
     if find_spec(module) is None:
-        message = f"{purpose} needs the `{extra}` extra. In the checkout: pip install '.[{extra}]'"
-        raise ColonyError("invalid_project", message)
+        raise ColonyError("invalid_project", f"{purpose} {needs_extra(extra)}")
+
+
+def needs_extra(extra: str) -> str:
+    """The end of a sentence about whatever could not be done without it."""
+    from importlib.metadata import PackageNotFoundError, requires
+
+    try:
+        required = [line.partition(";") for line in requires("colonyforge") or ()]
+    except PackageNotFoundError:
+        required = []
+    marker = re.compile(f"extra == ['\"]{extra}['\"]")
+    packages = [package.strip() for package, _, when in required if marker.search(when)]
+    pip = [sys.executable, "-m", "pip", "install"]
+    if find_spec("pip") is None:  # as in an environment that uv made
+        pip = ["uv", "pip", "install", "--python", sys.executable]
+    return f"needs the `{extra}` extra. Run: {shlex.join(pip + (packages or [f'.[{extra}]']))}"
 
 
 def redact(text: str) -> str:

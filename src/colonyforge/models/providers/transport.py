@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec.structs import replace
 
-from colonyforge.errors import ColonyError
+from colonyforge.errors import ColonyError, needs_extra
 from colonyforge.http import Response
 from colonyforge.models.connection import Connection
 from colonyforge.models.exchange import Completion, Question, unavailable
@@ -108,7 +108,7 @@ class ProviderTransport:
             except ColonyError:
                 raise
             except ImportError:
-                problem = "needs an extra. Run: pip install 'colonyforge[providers]'"
+                problem = needs_extra("providers")
             except Exception as error:  # its words may quote a credential
                 problem = (
                     f"cannot be set up ({type(error).__name__}). Check the provider's settings."
