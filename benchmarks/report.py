@@ -65,7 +65,7 @@ def _chart(ratios: dict[str, float]) -> str:
     width, bottom = x(2**_HIGHEST) + 60, 36 + 26 * len(ratios)
     parts = [f'<rect width="{width}" height="{bottom + 26}" fill="white"/>']
     parts.append(
-        f'<text x="{_LEFT}" y="18">Speed as a multiple of the peer\'s. A tick marks the goal.</text>'
+        f'<text x="{_LEFT}" y="18">Our speed over the peer\'s. A tick marks the goal.</text>'
     )
     for ratio in (2.0**power for power in range(_LOWEST, _HIGHEST + 1)):
         parts.append(

@@ -17,10 +17,15 @@ if TYPE_CHECKING:
     from colonyforge.forges.blueprints.budgets import Budget as Budget
     from colonyforge.forges.blueprints.mcp_tools import McpServer as McpServer
     from colonyforge.forges.context import Context as Context
+    from colonyforge.forges.fold import fold as fold
     from colonyforge.forges.forge import Forge as Forge
     from colonyforge.forges.forge import forge as forge
+    from colonyforge.forges.reduce import reduce_to_fit as reduce_to_fit
     from colonyforge.forges.run import Progress as Progress
     from colonyforge.forges.run import Usage as Usage
+    from colonyforge.forges.split import Span as Span
+    from colonyforge.forges.split import chunks as chunks
+    from colonyforge.models.tokens import estimate_tokens as estimate_tokens
     from colonyforge.router.envelope import Outcome as Outcome
     from colonyforge.runtime import Runtime as Runtime
     from colonyforge.runtime import run as run
@@ -43,9 +48,14 @@ _HOMES = {
     "Progress": "forges.run",
     "Proposal": "forges.approval",
     "Runtime": "runtime",
+    "Span": "forges.split",
     "Usage": "forges.run",
     "Waiting": "errors",
+    "chunks": "forges.split",
+    "estimate_tokens": "models.tokens",
+    "fold": "forges.fold",
     "forge": "forges.forge",
+    "reduce_to_fit": "forges.reduce",
     "run": "runtime",
 }
 __all__ = list(_HOMES)

@@ -41,6 +41,9 @@ Code = Literal[
     "timeout",
 ]
 
+MODEL_FAULTS = ("invalid_output", "model_truncated", "model_refused", "model_unavailable")
+"""The ways in which a question to a model gets no usable reply."""
+
 
 class ColonyError(Exception):
     """A named failure. `details` holds JSON values that a program can act on."""

@@ -64,7 +64,9 @@ async def working(runtime: Runtime, dispatcher: Dispatcher, colonies: Sequence[s
     try:
         yield running
     finally:
-        await asyncio.gather(*(worker.shutdown() for worker in workers))
+        # Without a limit, a worker that cannot reach Temporal would never stop.
+        stopping = [asyncio.create_task(worker.shutdown()) for worker in workers]
+        await asyncio.wait(stopping, timeout=2 * _GRACE_SECONDS)
 
 
 def _activity(job: Job, function: Callable[[str], Awaitable[str]]) -> Callable[..., Any]:

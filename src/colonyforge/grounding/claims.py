@@ -8,9 +8,10 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, create_model
 
 from colonyforge.errors import ColonyError
 from colonyforge.forges.context import Context
@@ -51,8 +52,10 @@ class Ruling(BaseModel):
     supported: bool
 
 
-class Rulings(BaseModel):
-    verdicts: list[Ruling]
+@cache
+def _rulings(count: int) -> type[Any]:
+    """Bounded, or a small judge may go on listing verdicts until its context is full."""
+    return create_model("Rulings", verdicts=(list[Ruling], Field(max_length=count)))
 
 
 async def check(ctx: Context, claims: Sequence[Claim]) -> list[Verdict]:
@@ -123,7 +126,7 @@ async def rule(ask: Ask, claims: list[Claim]) -> list[Verdict]:
         for number, claim in enumerate(claims, 1)
     )
     try:
-        reply = await ask(prompt, Rulings, persistent=_JUDGE)
+        reply = await ask(prompt, _rulings(len(claims)), persistent=_JUDGE)
     except ColonyError as error:
         if error.code not in ("too_large", "model_truncated", "invalid_output"):
             raise

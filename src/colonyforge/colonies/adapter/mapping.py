@@ -27,7 +27,7 @@ _CHAINS = (
 class Mapping:
     """Objects and lists keep their shape, text is an expression, and anything else is itself.
 
-    A field whose expression finds nothing is left out. With `known`, the input has only those names.
+    A field whose expression finds nothing is left out. With `known`, those are the input's names.
     """
 
     def __init__(

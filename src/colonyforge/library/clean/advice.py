@@ -7,7 +7,7 @@ writes that very value by itself, which a useless or careless answer does not do
 import json
 from collections.abc import Mapping, Sequence
 
-from colonyforge.errors import ColonyError
+from colonyforge.errors import MODEL_FAULTS, ColonyError
 from colonyforge.forges.context import Context
 from colonyforge.library.clean.result import Rule
 from colonyforge.models.chat import Model
@@ -19,7 +19,6 @@ _PROMPT = (
 )
 _MAX_LENGTH = 80
 _MAX_REMEMBERED = 2000
-_MODEL_FAULTS = ("invalid_output", "model_truncated", "model_refused", "model_unavailable")
 
 Answers = dict[str, str]
 """What the model wrote for each `column: value`."""
@@ -52,7 +51,7 @@ async def ask(ctx: Context, cells: Sequence[str], known: Answers, notes: list[st
     try:
         reply = await ctx.ask(prompt(cells), shape, max_tokens=2 * reply_tokens(cells) + 64)
     except ColonyError as error:
-        if error.code not in _MODEL_FAULTS:
+        if error.code not in MODEL_FAULTS:
             raise
         notes.append(f"The model gave no opinion on {len(cells)} doubtful spellings: {error}")
         return known

@@ -7,7 +7,7 @@ So neither a useless model nor a log that talks to it can add, remove or reword 
 import json
 from typing import get_args
 
-from colonyforge.errors import ColonyError
+from colonyforge.errors import MODEL_FAULTS, ColonyError
 from colonyforge.forges.context import Context
 from colonyforge.forges.run import Usage
 from colonyforge.library.logs.result import MAX_FINDINGS, Finding, Opinion, Report
@@ -20,7 +20,6 @@ _ROLE = (
     "or unclear."
 )
 _TOKENS_PER_LABEL = 12
-_MODEL_FAULTS = ("invalid_output", "model_truncated", "model_refused", "model_unavailable")
 _ORDER = {"hostile": 0, "unclear": 1, None: 1, "routine": 2}
 
 
@@ -36,7 +35,7 @@ async def add(ctx: Context, report: Report) -> Report:
         reply = await ctx.ask(_prompt(ctx.model, patterns), schema, persistent=_ROLE)
     except ColonyError as error:
         # No finding rests on the reply, and a line that trips a content filter must not hide them.
-        if error.code not in _MODEL_FAULTS:
+        if error.code not in MODEL_FAULTS:
             raise
         return report.model_copy(update={"model_error": f"{error.code}: {error.message}"})
     views = {pattern: reply[key] for key, pattern in patterns.items()}

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from itertools import islice
 
 from colonyforge.forges.split import Span
+from colonyforge.grounding.words import terms
 from colonyforge.library.summarize.extract import Extractor
 from colonyforge.library.summarize.result import Statement
 from colonyforge.library.summarize.salience import salience
 from colonyforge.library.summarize.source import Source
-from colonyforge.library.words import terms
 
 _CANDIDATES = 25  # with many more, the last of the room goes to whatever is short, however trivial
 _CROWDING = 0.75  # what an excerpt is worth for each chosen sentence right beside it

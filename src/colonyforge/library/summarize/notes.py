@@ -7,10 +7,10 @@ from typing import Any
 from colonyforge.errors import ColonyError
 from colonyforge.forges.context import Context
 from colonyforge.forges.split import Span, sentences, unwrap
+from colonyforge.grounding.words import terms
 from colonyforge.library.summarize.result import Statement, located
 from colonyforge.library.summarize.source import Source
 from colonyforge.library.summarize.verify import closest
-from colonyforge.library.words import terms
 from colonyforge.models.tokens import estimate_tokens
 
 Lines = list[Statement]

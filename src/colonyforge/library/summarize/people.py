@@ -4,8 +4,8 @@ import re
 from collections import Counter, defaultdict
 
 from colonyforge.forges.split import HAN
+from colonyforge.grounding.words import names
 from colonyforge.library.summarize.source import Source
-from colonyforge.library.words import names
 
 _MALE = (
     "(?:grand)?(?:father|son)|brother|uncle|nephew|husband|boy|king|master|priest|\\w*(?<!wo)man"

@@ -4,9 +4,9 @@ import math
 import re
 from collections import Counter
 
+from colonyforge.grounding.words import terms
 from colonyforge.library.summarize.people import People
 from colonyforge.library.summarize.source import Sentence, Source
-from colonyforge.library.words import terms
 
 # The entailment model finds turning points in English. It cannot read Chinese.
 _TURN = re.compile("终于|原来|有一天|从此|自此|竟|决定|决计|死了|杀|偷|打[伤断折死]|被|结果")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from colonyforge.forges.split import Span, chunks, paragraphs, sentences, unwrap
-from colonyforge.library.words import is_chinese, is_english
+from colonyforge.grounding.words import is_chinese, is_english
 
 _CLOSERS = {"“": "”", "‘": "’", "「": "」", "『": "』", "«": "»", '"': '"', "'": "'"}
 _MARK = re.compile("[“”‘’「」『』«»\"']")

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from colonyforge.forges.context import Context
 from colonyforge.forges.split import Span, unwrap
 from colonyforge.grounding import Claim, check, missing
+from colonyforge.grounding.words import terms, words
 from colonyforge.library.summarize.extract import Extractor
 from colonyforge.library.summarize.result import Statement
 from colonyforge.library.summarize.source import Source
-from colonyforge.library.words import terms, words
 
 _MOST_SPANS = 8
 _NAME_REACH = 40  # sentences
