@@ -51,9 +51,10 @@ async def every(
             await chore(runtime)
             said = ""
         except Exception as error:
-            if said != str(error):
+            cause = str(error).partition(": ")[0]  # what follows may differ with every try
+            if said != cause:
                 log.error("%s", error, exc_info=not isinstance(error, ColonyError))
-            said = str(error)
+            said = cause
         await asyncio.sleep(seconds)
 
 
