@@ -16,7 +16,7 @@ ROWS = 1_000_000
 _LEARNED_FROM = 50_000
 
 
-def _orders(month: int, rows: int) -> Path:
+def orders(month: int, rows: int) -> Path:
     """Orders of 500 customers and some new ones. One row in twenty is wrong; a few are broken."""
     shop, chance = random.Random(0), random.Random(month)
 
@@ -62,7 +62,7 @@ def _orders(month: int, rows: int) -> Path:
 def _ours(rows: int) -> Callable[[], object]:
     import colonyforge
 
-    earlier, path = _orders(1, _LEARNED_FROM), _orders(2, rows)
+    earlier, path = orders(1, _LEARNED_FROM), orders(2, rows)
     colonyforge.run("clean", file=str(earlier), out=f"{earlier}.out.csv")
 
     def work() -> None:
@@ -76,7 +76,7 @@ def _ours(rows: int) -> Callable[[], object]:
 def _polars(rows: int) -> Callable[[], object]:
     import polars as pl
 
-    path = _orders(2, rows)
+    path = orders(2, rows)
 
     def work() -> None:
         # As text: inferred types would drop the zeros of a postcode, and fail at `6 kg`.

@@ -153,7 +153,8 @@ async def test_recorded_requests_run_again_but_their_side_effects_do_not():
             await measure(runtime, "pay", [{"amount": 3}])
         with pytest.raises(ColonyError, match=r"Over 5%.*side effects"):
             await measure(runtime, "order", [{"amount": 3}], count=5)
-        assert runtime.runs.list()[0]["caller"] == "replay"
+        assert runtime.ledger.read()[-1].record.caller == "replay"
+        assert [run["caller"] for run in runtime.runs.list()] == ["local", "local"]
     assert paid == [1, 2]
 
 

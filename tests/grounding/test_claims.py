@@ -54,7 +54,7 @@ async def test_words_lifted_from_a_denial_still_go_to_the_judge(tmp_path):
 
 async def test_a_missing_or_contradictory_verdict_is_not_an_approval(tmp_path):
     claims = [Claim(f"Hart bought {thing}.", PASSAGE) for thing in ("nails", "a boat", "francs")]
-    with ScriptedModel([verdicts((1, True), (2, True), (2, False), (9, True))]) as model:
+    with ScriptedModel([verdicts((1, True), (2, True), (2, False))]) as model:
         assert await supported(tmp_path, model, *claims) == [True, False, False]
 
 

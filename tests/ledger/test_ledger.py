@@ -11,6 +11,8 @@ from colonyforge import ColonyError
 from colonyforge.ledger import Entry, Ledger, Record, Taken
 from colonyforge.ledger.audit import audit
 
+pytestmark = pytest.mark.both_stores
+
 
 def note(data, *parents, **options):
     return Entry(Record("evidence", "note", parents=parents), {"data": data}, **options)
@@ -62,8 +64,6 @@ async def test_only_one_record_gets_a_claim(ledger):
 WRITER = """
 import asyncio, pathlib, sys
 from colonyforge.ledger import Entry, Ledger, Record
-
-pytestmark = pytest.mark.both_stores
 
 async def write(ledger):
     for _ in range(50):

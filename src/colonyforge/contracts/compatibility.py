@@ -100,7 +100,7 @@ def _prove(reader: Schema, writers: Sequence[Schema]) -> Verdict:
                 for form in forms
             ]
         found = forms[0].covers(reduce(lambda one, other: one.intersect(other), forms[1:]))
-        if found != Containment.UNKNOWN:
+        if isinstance(found, Containment):  # or else it is the reason for not knowing
             return "yes" if found == Containment.YES else "no"
     return "unknown"
 

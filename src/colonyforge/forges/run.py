@@ -136,7 +136,7 @@ class Run:
     on_progress: Callable[[Progress], None] | None = None
     _id = ""
     _lock = ""
-    _recorded: dict[tuple[Kind, str], Evidence] | None = None
+    earlier_steps: dict[tuple[Kind, str], Evidence] | None = None
 
     def __init__(self, ledger: Ledger, caller: str, dispatch: Dispatch) -> None:
         self.ledger = ledger
@@ -154,14 +154,14 @@ class Run:
 
     @property
     def resumed(self) -> bool:
-        return self._recorded is not None
+        return self.earlier_steps is not None
 
     def adopt(self, run_id: str, *, resume: bool, below: str = "") -> None:
         """Carry on a run that began elsewhere; with `resume`, from the steps in the ledger."""
         self._id = run_id
         if resume:
             steps = self.ledger.under(f"run:{run_id}")
-            self._recorded = {
+            self.earlier_steps = {
                 (step.record.kind, step.payload.get("step", "")): step
                 for step in steps
                 if step.state in ("valid", "expired")
@@ -173,7 +173,7 @@ class Run:
 
     @cached_property
     def _branches(self) -> set[str]:
-        paths = (path.split("/") for _, path in self._recorded or ())
+        paths = (path.split("/") for _, path in self.earlier_steps or ())
         return {"/".join(parts[:end]) for parts in paths for end in range(1, len(parts) + 1)}
 
     async def width(self, colony: str, own: int, total: int | None) -> int:
@@ -185,7 +185,7 @@ class Run:
 
     def recorded(self, kind: Kind, path: str) -> Evidence | None:
         """The step that an earlier attempt finished at `path`."""
-        return self._recorded.get((kind, path)) if self._recorded else None
+        return self.earlier_steps.get((kind, path)) if self.earlier_steps else None
 
     @cached_property
     def previous(self) -> dict[tuple[Kind, str], Evidence]:

@@ -79,7 +79,7 @@ class _Rehearsing(Router):
             # As in a resumed run, expired evidence is no bar, and it finds the notes that the
             # original found and the decisions that people gave it.
             kept = ("memory", "request")
-            run._recorded = {key: step for key, step in run.previous.items() if key[0] in kept}
+            run.earlier_steps = {key: step for key, step in run.previous.items() if key[0] in kept}
         return call
 
     async def _attempt(self, call: Call, route: Route) -> Answer:
