@@ -1,13 +1,24 @@
 import json
 import subprocess
 import sys
-from importlib import import_module
 from pathlib import Path
 
 import kubernetes_validate
 import pytest
 import yaml
-from google.protobuf.json_format import ParseDict
+
+from tests.skipping import checker
+
+READ_AS_ENVOY = """
+import sys
+import envoy.extensions.filters.http.local_ratelimit.v3.local_rate_limit_pb2
+import envoy.extensions.filters.http.router.v3.router_pb2
+import envoy.extensions.filters.network.http_connection_manager.v3.http_connection_manager_pb2
+from envoy.config.bootstrap.v3.bootstrap_pb2 import Bootstrap
+from google.protobuf.json_format import Parse
+
+Parse(sys.argv[1], Bootstrap())
+"""
 
 
 @pytest.fixture
@@ -50,17 +61,9 @@ def test_the_manifests_fit_their_schemas_and_envoy_has_the_colonys_rate(deploy):
     pods = [each["spec"]["template"]["spec"] for each in manifests if each["kind"] == "Deployment"]
     (pod,) = (pod for pod in pods if "initContainers" in pod)
     assert pod["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] == "1"
-    for part in (
-        "http.local_ratelimit.v3.local_rate_limit",
-        "http.router.v3.router",
-        "network.http_connection_manager.v3.http_connection_manager",
-    ):
-        import_module(f"envoy.extensions.filters.{part}_pb2")
     config = pod["initContainers"][0]["args"][1]
-    ParseDict(
-        json.loads(config), import_module("envoy.config.bootstrap.v3.bootstrap_pb2").Bootstrap()
-    )
     assert '"tokens_per_fill": 2, "fill_interval": "1.333s"' in config
+    subprocess.run([checker("python"), "-c", READ_AS_ENVOY, config], check=True)
 
 
 def test_a_file_that_was_made_ones_own_is_kept(deploy, write):

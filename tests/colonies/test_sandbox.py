@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import socket
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from colonyforge.colonies.settings import SandboxOptions
 from colonyforge.errors import Rejected
 from colonyforge.ledger.recall import revoke
 from colonyforge.testing import Scripted
+from tests.skipping import skip_unless_required
 
 CONTRACT = "The monthly fee is 400 euros. The supplier is not liable for lost profits."
 ORDERS = [
@@ -47,8 +47,7 @@ FEE = {"question": "What is the monthly fee?"}
 @pytest.fixture(scope="module")
 def bubblewrap():
     if not shutil.which("bwrap"):
-        stop = pytest.fail if os.environ.get("COLONY_TEST_REQUIRE_ALL") else pytest.skip
-        stop("needs the program `bwrap`")
+        skip_unless_required("needs the program `bwrap`")
 
 
 @pytest.fixture

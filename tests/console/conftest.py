@@ -1,5 +1,4 @@
 import json
-import os
 import re
 import shutil
 from importlib.util import find_spec
@@ -8,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from colonyforge.testing import Scripted
+from tests.skipping import skip_unless_required
 
 QUIET = [
     "--disable-background-networking",
@@ -39,8 +39,7 @@ def shop(tmp_path, scripted, serve):
 def browser():
     """Of a module only, since Playwright keeps an event loop running in this thread."""
     if not (shutil.which("chromium") and find_spec("playwright")):
-        stop = pytest.fail if os.environ.get("COLONY_TEST_REQUIRE_ALL") else pytest.skip
-        stop("needs the program `chromium` and the package `playwright`")
+        skip_unless_required("needs the program `chromium` and the package `playwright`")
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=60_000)

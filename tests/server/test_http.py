@@ -13,6 +13,7 @@ from colonyforge.ledger import Ledger
 from colonyforge.ledger.audit import audit
 from colonyforge.ledger.proofs import merkle
 from colonyforge.testing import Scripted
+from tests.skipping import checker
 
 FRONT = """
 import os, pathlib, time
@@ -333,13 +334,7 @@ def test_schemathesis_finds_no_server_error(serve, write, scripted, tmp_path):
     write("plain/colonies/one/forges/echo.py", FRONT.split("@forge\nasync def stuck")[0])
     server = serve("plain", **scripted(lambda request: Scripted(status=400)).env)
     write("openapi.json", json.dumps(server.send("GET", "/openapi.json")[1]))
-    command = [
-        Path(sys.executable).parent / "schemathesis",
-        "run",
-        "openapi.json",
-        "--url",
-        server.url,
-    ]
+    command = [checker("schemathesis"), "run", "openapi.json", "--url", server.url]
     options = "--checks status_code_conformance,response_schema_conformance -n 15 --seed 1"
     header = f"Authorization: Bearer {server.token('admin')}"
     done = subprocess.run(
