@@ -208,15 +208,21 @@ class Router:
             await take_evidence(call, route, self.project)
         return params
 
-    async def _serve(self, call: Call, route: Route, params: Any, *, here: bool = False) -> Answer:
+    def _serve(
+        self, call: Call, route: Route, params: Any, *, here: bool = False
+    ) -> Awaitable[Answer]:
         """Have the route's colony answer in time, wherever it runs."""
         if route.timeout is not None:
             preload()
             own = time.monotonic() + route.timeout
             call.deadline = own if call.deadline is None else min(own, call.deadline)
         if call.deadline is None:
-            return await self.placement.serve(call, route, params, here)
-        allowed = call.deadline - time.monotonic()
+            return self.placement.serve(call, route, params, here)
+        return self._serve_within(call.deadline - time.monotonic(), call, route, params, here)
+
+    async def _serve_within(
+        self, allowed: float, call: Call, route: Route, params: Any, here: bool
+    ) -> Answer:
         try:
             async with asyncio.timeout(allowed):
                 return await self.placement.serve(call, route, params, here)

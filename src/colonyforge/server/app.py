@@ -34,7 +34,8 @@ class App:
         self._runtime = runtime
         self.metrics = Metrics(runtime)
         traffic.watch(runtime, self.metrics.summary)
-        self._execute = trace_requests(runtime, Handler(runtime, calls.execute))
+        execute = Handler(runtime, calls.execute, self.metrics.count_refusal)
+        self._execute = trace_requests(runtime, execute)
         routes: list[BaseRoute] = [
             *(
                 Route(each.path, Handler(runtime, each), methods=[each.method])
@@ -59,7 +60,7 @@ class App:
         self.busy += 1
         try:
             # The busy path skips the framework.
-            await self._execute(scope, receive, self.metrics.watching(send))
+            await self._execute(scope, receive, send)
         finally:
             self.busy -= 1
 

@@ -7,13 +7,12 @@ are the project's own names and our error codes, and never come from a caller.
 import asyncio
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import accumulate
 from time import perf_counter
 from typing import Any, NamedTuple, TypeVar, get_args
 
-import msgspec
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import (
     CounterMetricFamily,
@@ -22,7 +21,6 @@ from prometheus_client.core import (
     Metric,
     SummaryMetricFamily,
 )
-from starlette.types import Message, Send
 
 from colonyforge.errors import Code, ColonyError
 from colonyforge.forges.call import Answer, Call
@@ -128,21 +126,10 @@ class Metrics:
             key = key[0], "other", key[2]
         return self._tallies.setdefault(key, _Tally())
 
-    def watching(self, send: Send) -> Send:
-        """`send`, counting an error by its code, whether or not any colony saw the request."""
-        refused = False
-
-        def watched(message: Message) -> Awaitable[None]:
-            nonlocal refused
-            if "status" in message:
-                refused = message["status"] >= 400
-            elif refused:
-                envelope = msgspec.json.decode(message["body"])
-                code = envelope["error"]["code"] if "error" in envelope else envelope["status"]
-                self._rejections[code] += 1
-            return send(message)
-
-        return watched
+    def count_refusal(self, error: ColonyError) -> None:
+        """Whether or not any colony saw the request."""
+        if error.code in self._rejections:
+            self._rejections[error.code] += 1
 
     def summary(self) -> dict[str, Any]:
         """Each colony's traffic, and who called whom, over the last `seconds`.

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import parse_qsl
@@ -63,7 +63,13 @@ log = logging.getLogger("colonyforge")
 class Handler:
     """One operation as a plain ASGI application."""
 
-    def __init__(self, runtime: Runtime, operation: Operation) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        operation: Operation,
+        on_refusal: Callable[[ColonyError], None] | None = None,
+    ) -> None:
+        self._on_refusal = on_refusal
         self._runtime = runtime
         self._operation = operation
         contract = operation.signature.contract
@@ -86,9 +92,8 @@ class Handler:
                     args = await with_uploads(scope, body)
                 else:
                     args = parse(body)
-            for key, name in self._headers.items():
-                if key in headers:
-                    args |= self._typed([(name, headers[key].decode("latin-1"))])
+            for key in self._headers.keys() & headers:
+                args |= self._typed([(self._headers[key], headers[key].decode("latin-1"))])
             if "path_params" in scope:
                 args |= scope["path_params"]
             result = await operation(session, **args)
@@ -99,6 +104,8 @@ class Handler:
             else:
                 await stream(send, receive, result)
         except ColonyError as error:
+            if self._on_refusal:
+                self._on_refusal(error)
             await refuse(send, error)
 
     def _typed(self, pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
