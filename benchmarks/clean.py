@@ -1,13 +1,10 @@
 """Rows a second through `clean` once its rules are known, and through polars alone.
 
 The rules are learned from one month's orders, and timed on another's.
-`python -m benchmarks.clean [ROWS]` compares CPU seconds, which a busy machine disturbs less.
 """
 
 import os
 import random
-import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -87,26 +84,15 @@ def _polars(rows: int) -> Callable[[], object]:
     return work
 
 
-def _seconds(work: Callable[[], object], clock: Callable[[], float]) -> float:
-    began = clock()
+def _seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
     work()
-    return clock() - began
+    return time.perf_counter() - began
 
 
 def ours() -> float:
-    return ROWS / _seconds(_ours(ROWS), time.perf_counter)
+    return ROWS / _seconds(_ours(ROWS))
 
 
 def polars() -> float:
-    return ROWS / _seconds(_polars(ROWS), time.perf_counter)
-
-
-def main(rows: int = ROWS) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["COLONY_HOME"] = folder
-        own, theirs = (_seconds(side(rows), time.process_time) for side in (_ours, _polars))
-    print(f"CPU seconds: clean {own:.2f}, polars {theirs:.2f}. Speed ratio: {theirs / own:.2f}")
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    return ROWS / _seconds(_polars(ROWS))

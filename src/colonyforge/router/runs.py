@@ -59,7 +59,7 @@ class Runs:
 
     async def follow(self, run_id: str, after: int = -1) -> AsyncIterator[dict[str, Any]]:
         """Events: each `step` past the index `after`, `progress`, and at last the run's `end`."""
-        first, progress = self.first(run_id), None
+        first, progress, pause = self.first(run_id), None, _POLL_SECONDS / 20
         while True:
             live = run_status.status(self._ledger, first) in run_status.LIVE
             for step in self._ledger.under(f"run:{run_id}", after + 1):
@@ -73,7 +73,8 @@ class Runs:
             if latest and latest is not progress and self._viewer.may_read(first.record):
                 progress = latest
                 yield {"event": "progress"} | msgspec.to_builtins(latest)
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.3, _POLL_SECONDS)  # a short run's end is seen at once
 
     async def start(self, request: Request) -> str:
         """Check and record a request, and carry it out in the background. Returns the run's id."""
