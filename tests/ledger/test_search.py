@@ -93,7 +93,8 @@ async def test_erasure_leaves_no_byte_in_the_folder(ledger, told):
         forget(ledger, [ledger.get(each).index for each in (secret, copy)])
     else:
         catch_up(ledger)
-    assert not holders(ledger, SECRET[2:]) | holders(ledger, "龘")
+    assert not holders(ledger, SECRET[2:])
+    assert INDEX_FILE not in holders(ledger, "龘")  # any three bytes may turn up among the hashes
     assert find(ledger, SECRET) == []
     assert find(ledger, state="erased") == [copy, secret]
     assert find(ledger, "filler", since=0, kind="reply")[::500] == filler[::-500]
