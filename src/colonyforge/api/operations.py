@@ -26,7 +26,7 @@ ANYONE: tuple[Role, ...] = ("caller", "approver", "auditor")
 ADMIN: tuple[Role, ...] = ()
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Session:
     """Who is asking, and of which runtime."""
 

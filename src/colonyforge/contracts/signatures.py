@@ -9,8 +9,6 @@ import pydantic
 from colonyforge.contracts.contract import Contract, unsupported
 from colonyforge.errors import ColonyError
 
-_RESERVED = {*dir(pydantic.BaseModel), *dir(type), "Config"}
-
 
 class Signature:
     """The parameters of `function`, leaving out the first `skip`."""
@@ -19,19 +17,16 @@ class Signature:
         hints = hints_of(function)
         parameters = list(inspect.signature(function).parameters.values())[skip:]
         self._names = [parameter.name for parameter in parameters]
-        # Through an alias, a parameter may be called `json` or `schema`, as no field can.
-        self._renamed = any(
-            name.startswith(("_", "model_")) or name in _RESERVED for name in self._names
-        )
         fields: dict[str, Any] = {}
         for index, parameter in enumerate(parameters):
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 message = f"'{parameter}' has no place in a contract. Name each parameter."
                 raise ColonyError("invalid_project", message)
+            # Through an alias, a parameter may be called `json` or `schema`, as no field can.
             hint: Any = hints.get(parameter.name, Any)
             aliased = Annotated[hint, pydantic.Field(alias=parameter.name)]
             default = ... if parameter.default is parameter.empty else parameter.default
-            fields[f"parameter_{index}" if self._renamed else parameter.name] = (aliased, default)
+            fields[f"parameter_{index}"] = (aliased, default)
         try:
             config = pydantic.ConfigDict(extra="forbid")
             self.contract = Contract.of(pydantic.create_model(title, __config__=config, **fields))
@@ -40,8 +35,7 @@ class Signature:
 
     def arguments(self, loaded: pydantic.BaseModel) -> dict[str, Any]:
         """What the contract loaded, as keyword arguments."""
-        values = loaded.__dict__
-        return dict(zip(self._names, values.values(), strict=True)) if self._renamed else values
+        return dict(zip(self._names, loaded.__dict__.values(), strict=True))
 
 
 def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
