@@ -5,26 +5,16 @@ import asyncio
 import inspect
 import os
 import subprocess
-import tempfile
-from pathlib import Path
 from pkgutil import resolve_name
 
 from benchmarks import report
 from benchmarks.goals import GOALS
-from benchmarks.harness import python
-
-QUIET_PEERS = {
-    "LANGSMITH_TRACING": "false",
-    "LANGCHAIN_TRACING_V2": "false",
-    "OTEL_SDK_DISABLED": "true",
-    "DO_NOT_TRACK": "1",
-}
+from benchmarks.harness import QUIET_PEERS, folder_on_disk, python
 
 
 def measure(side: str) -> float:
-    # Not the temporary folder, which may be in memory, where a sync costs nothing.
-    with tempfile.TemporaryDirectory(dir=".", prefix=".bench-") as home:
-        environment = os.environ | QUIET_PEERS | {"COLONY_HOME": str(Path(home).resolve())}
+    with folder_on_disk() as home:
+        environment = os.environ | QUIET_PEERS | {"COLONY_HOME": str(home)}
         printed = subprocess.check_output(python("benchmarks", "--side", side), env=environment)
     return float(printed.split()[-1])
 

@@ -4,13 +4,21 @@ import asyncio
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 SECONDS = 3.0
 WARM_UP_SECONDS = 0.5
+QUIET_PEERS = {
+    "LANGSMITH_TRACING": "false",
+    "LANGCHAIN_TRACING_V2": "false",
+    "OTEL_SDK_DISABLED": "true",
+    "DO_NOT_TRACK": "1",
+}
 PAYLOAD = {"text": "The order was charged twice, and the customer wants one charge back."}
 
 
@@ -39,6 +47,13 @@ async def rate(call: Callable[[], Awaitable[object]], concurrency: int) -> float
         began = time.perf_counter()
         calls = await asyncio.gather(*(caller(began + seconds) for _ in range(concurrency)))
     return sum(calls) / (time.perf_counter() - began)
+
+
+@contextmanager
+def folder_on_disk() -> Iterator[Path]:
+    """Not in the temporary folder, which may be in memory, where a sync costs nothing."""
+    with tempfile.TemporaryDirectory(dir=".", prefix=".bench-") as folder:
+        yield Path(folder).resolve()
 
 
 def free_port() -> int:

@@ -9,7 +9,6 @@ import os
 import random
 import re
 import subprocess
-import tempfile
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
@@ -22,7 +21,7 @@ import mcp
 from mcp.client.streamable_http import streamable_http_client
 
 from benchmarks.clean import orders
-from benchmarks.harness import free_port, python, serving
+from benchmarks.harness import folder_on_disk, free_port, python, serving
 from benchmarks.logs_scenes import FORMATS, Scene
 from benchmarks.over_http import ECHO
 from colonyforge import Client, Runtime
@@ -130,5 +129,5 @@ async def main(home: Path) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(dir=".", prefix=".bench-") as folder:
-        asyncio.run(main(Path(folder).resolve()))
+    with folder_on_disk() as folder:
+        asyncio.run(main(folder))

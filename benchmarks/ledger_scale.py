@@ -4,16 +4,14 @@ import argparse
 import asyncio
 import inspect
 import random
-import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from itertools import count
-from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import PAYLOAD
+from benchmarks.harness import PAYLOAD, folder_on_disk
 from benchmarks.ledger import answer, fill
 from colonyforge.ledger import Ledger
 from colonyforge.ledger.audit import audit
@@ -91,10 +89,9 @@ def main() -> None:
     options = parser.parse_args()
     columns = []
     for size in options.sizes:
-        # Not the temporary folder, which may be in memory, where a sync costs nothing.
         with (
-            tempfile.TemporaryDirectory(dir=".", prefix=".bench-") as home,
-            closing(Ledger(Path(home).resolve())) as ledger,
+            folder_on_disk() as home,
+            closing(Ledger(home)) as ledger,
         ):
             columns.append(asyncio.run(measure(ledger, size, options.descendants)))
     print("| Clock (CPU) |", " | ".join(f"{size:,} records" for size in options.sizes), "|")

@@ -15,7 +15,6 @@ import os
 import resource
 import statistics
 import subprocess
-import tempfile
 import time
 import urllib.request
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -23,13 +22,12 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
-from benchmarks.harness import free_port, python, serving
+from benchmarks.harness import QUIET_PEERS, folder_on_disk, free_port, python, serving
 
 CONCURRENCY = 16
 CHUNK_BYTES = 11_400  # what ours average on the novel
 PROMPT = "Summarise this text in at most 250 words.\n\n"
 EDIT = "A stranger came to the door that evening, asked the way to the mill, and went on. "
-QUIET = {"LANGSMITH_TRACING": "false", "OTEL_SDK_DISABLED": "true", "DO_NOT_TRACK": "1"}
 
 Side = AsyncIterator[Callable[[str], Awaitable[Any]]]
 
@@ -42,8 +40,7 @@ async def ours() -> Side:
         result = (await runtime.execute("summarize", {"text": text})).result
         assert result["coverage"] == 1 and "roundx" in result["summary"], result["note"]
 
-    # Not the temporary folder, which may be in memory, where a sync costs nothing.
-    with tempfile.TemporaryDirectory(dir=".", prefix=".bench-") as home:
+    with folder_on_disk() as home:
         async with Runtime.open(model="openai:mock", home=home) as runtime:
             yield summarize
 
@@ -135,7 +132,7 @@ async def measure(side: str, text: str, latency: float, edits: int) -> dict[str,
 
 def run(side: str, options: argparse.Namespace) -> dict[str, Any]:
     port = free_port()
-    environment = os.environ | QUIET | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+    environment = os.environ | QUIET_PEERS | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
     environment |= {"OPENAI_BASE_URL": f"http://127.0.0.1:{port}/v1", "OPENAI_API_KEY": "mock"}
     environment["COLONY_MODEL_CONCURRENCY"] = str(CONCURRENCY)
     settings = ["--file", options.file, "--latency", options.latency, "--edits", options.edits]
