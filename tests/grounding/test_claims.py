@@ -56,6 +56,8 @@ async def test_a_missing_or_contradictory_verdict_is_not_an_approval(tmp_path):
     claims = [Claim(f"Hart bought {thing}.", PASSAGE) for thing in ("nails", "a boat", "francs")]
     with ScriptedModel([verdicts((1, True), (2, True), (2, False))]) as model:
         assert await supported(tmp_path, model, *claims) == [True, False, False]
+    with ScriptedModel([verdicts((1, True), (9, True))]) as model:
+        assert await supported(tmp_path / "again", model, *claims) == [True, False, False]
 
 
 async def test_a_judge_that_talks_nonsense_has_not_approved(tmp_path):
