@@ -32,6 +32,14 @@ class Aside(NamedTuple):
     row: str
 
 
+class Spans(NamedTuple):
+    """Where each row is in a window's text. One stops at 0 if a writer would spell it otherwise."""
+
+    delimiter: str
+    starts: Numbers
+    stops: Numbers
+
+
 @dataclass
 class Window:
     """Consecutive rows. Every cell is text, or null where it is empty."""
@@ -43,6 +51,7 @@ class Window:
     reshaped: list[Aside] = field(default_factory=list)
     objects: dict[int, str] = field(default_factory=dict)
     """For JSON lines, each row as it was written, by line."""
+    spans: Spans | None = None
 
 
 def split(record: str, delimiter: str) -> list[str]:
@@ -63,15 +72,17 @@ def joined(rows: Iterable[Sequence[str]], delimiter: str = ",") -> str:
     return "".join(lines)
 
 
-def windows(blocks: Iterable[str], names: list[str], delimiter: str, line: int) -> Iterator[Window]:
+def windows(
+    blocks: Iterable[bytes], names: list[str], delimiter: str, line: int
+) -> Iterator[Window]:
     """The rows in `blocks` of whole lines, the first of which is numbered `line`."""
-    rest = ""
-    for block in chain(filter(None, blocks), [""]):
-        text, rest = rest + block, ""
-        data, broken = text.encode(), dict[int, str]()
+    rest = b""
+    for block in chain(filter(None, blocks), [b""]):
+        data, rest, broken = rest + block, b"", dict[int, str]()
         if not _is_regular(data, quotes := _find(data, _QUOTE), delimiter):
-            text, rest, broken = _requote(text, delimiter, len(names), final=not block)
-            quotes = _find(data := text.encode(), _QUOTE)
+            text, left, broken = _requote(data.decode(), delimiter, len(names), final=not block)
+            data, rest = text.encode(), left.encode()
+            quotes = _find(data, _QUOTE)
         if data:
             window, length = _parse(data, quotes, names, delimiter, line)
             window.rejected = [
@@ -144,26 +155,44 @@ def _counter(data: bytes, byte: int) -> Callable[[Numbers], Numbers]:
     return before
 
 
-def _records(data: bytes, quotes: Numbers, delimiter: str) -> tuple[Numbers, Numbers, Numbers]:
-    """For each row of regular text: where it ends, its last line, and how many cells it has."""
+class _Records(NamedTuple):
+    """Each row of regular text."""
+
+    ends: Numbers
+    last_lines: Numbers
+    widths: Numbers
+    overquoted: Numbers
+    """The indexes of rows that may have more quotes than they need."""
+
+
+def _records(data: bytes, quotes: Numbers, delimiter: str) -> _Records:
     breaks, delimiters = _find(data, _NEWLINE), _counter(data, ord(delimiter))
     ends, last_lines = breaks, np.arange(len(breaks))
-    rows = np.searchsorted(breaks, quotes)
-    if (rows[::2] != rows[1::2]).any():  # a quoted cell has a line break
+    rows = np.searchsorted(breaks, quotes[::2])
+    if (breaks[rows] < quotes[1::2]).any():  # a quoted cell has a line break
         last_lines = np.flatnonzero(np.searchsorted(quotes, breaks) % 2 == 0)
         ends = breaks[last_lines]
-        rows = np.searchsorted(ends, quotes)
-    quoted = np.bincount(rows[::2], np.diff(delimiters(quotes))[::2], len(ends)).astype(int)
-    return ends, last_lines, 1 + np.diff(delimiters(ends), prepend=0) - quoted
+        rows = np.searchsorted(ends, quotes[::2])
+    enclosed = np.diff(delimiters(quotes))[::2]
+    widths = 1 + np.diff(delimiters(ends), prepend=0)
+    np.subtract.at(widths, rows, enclosed)
+    return _Records(ends, last_lines, widths, rows[enclosed == 0])
+
+
+def row_stops(data: bytes, delimiter: str) -> Numbers:
+    """The position after each row that a CSV writer wrote."""
+    return _records(data, _find(data, _QUOTE), delimiter).ends + 1
 
 
 def _parse(
     data: bytes, quotes: Numbers, names: list[str], delimiter: str, line: int
 ) -> tuple[Window, int]:
-    ends, last_lines, widths = _records(data, quotes, delimiter)
+    ends, last_lines, widths, overquoted = _records(data, quotes, delimiter)
     starts = np.concatenate([[0], ends[:-1] + 1])
     lines = line + np.concatenate([[0], last_lines[:-1] + 1])
     fitting = (widths == len(names)) & (starts < ends)
+    stops = ends + 1
+    stops[overquoted] = stops[~fitting] = 0
 
     def row(index: Any) -> str:
         return data[starts[index] : ends[index]].decode()
@@ -174,7 +203,8 @@ def _parse(
         return [set(map(_look, set(column))) for column in zip(*usual, strict=True)]
 
     window, view = Window(pl.DataFrame(), lines, data), memoryview(data)
-    pieces: list[bytes | memoryview] = []
+    # polars is told to skip this line. It would take a row that starts with `x^` for zlib.
+    pieces: list[bytes | memoryview] = [b"\n"]
     copied = 0
     for index in np.flatnonzero(~fitting):
         cells = split(text := row(index), delimiter)
@@ -189,30 +219,32 @@ def _parse(
         else:
             window.rejected.append(Aside(int(lines[index]), reason or counts, text))
 
-    body = b"".join([*pieces, view[copied:]]) if pieces else data
     schema = dict.fromkeys(names, pl.String)
+    window.cells = pl.DataFrame(schema=schema)
+    if fitting.any():
+        body = b"".join([*pieces, view[copied:]])
+        window.cells = pl.read_csv(
+            body, has_header=False, skip_lines=1, separator=delimiter, schema=schema
+        )
     window.lines = lines[fitting]
-    window.cells = (
-        pl.read_csv(body, has_header=False, separator=delimiter, schema=schema)
-        if body
-        else pl.DataFrame(schema=schema)
-    )
-    _drop_noise(window, names, delimiter)
+    fitting[fitting] = _drop_noise(window, names, delimiter)
+    window.lines, window.spans = lines[fitting], Spans(delimiter, starts[fitting], stops[fitting])
     return window, int(last_lines[-1]) + 1
 
 
-def _drop_noise(window: Window, names: list[str], delimiter: str) -> None:
+def _drop_noise(window: Window, names: list[str], delimiter: str) -> Numbers:
     """Set aside the blank rows and repeated headers that are as wide as the table."""
-    first = window.cells.to_series().fill_null("")
     name = pl.escape_regex(column_name(names[0])).replace("_", r"[\s_-]+")
-    indexes = first.str.contains(rf"(?i)^[\s\ufeff]*({name}|{_TOTAL}|{_COMMENT})?\s*$").arg_true()
-    keep = np.ones(len(first), bool)
-    for index, row in zip(indexes, window.cells[indexes].fill_null("").iter_rows(), strict=True):
-        if reason := _noise(row, names):
-            keep[index] = False
-            window.rejected.append(Aside(int(window.lines[index]), reason, delimiter.join(row)))
-    if not keep.all():
-        window.cells, window.lines = window.cells.filter(keep), window.lines[keep]
+    pattern = rf"(?i)^[\s\ufeff]*({name}|{_TOTAL}|{_COMMENT})?\s*$"
+    indexes = window.cells.to_series().str.contains(pattern).fill_null(True).arg_true()
+    keep = np.ones(len(window.cells), bool)
+    if len(indexes):
+        for index, row in zip(indexes, window.cells[indexes].fill_null("").rows(), strict=True):
+            if reason := _noise(row, names):
+                keep[index] = False
+                window.rejected.append(Aside(int(window.lines[index]), reason, delimiter.join(row)))
+        window.cells = window.cells.filter(keep)
+    return keep
 
 
 def _noise(cells: Sequence[str], names: list[str]) -> str:

@@ -99,16 +99,16 @@ def counted(column: pl.Series) -> dict[str, int]:
 
 
 def suspects(values: pl.Series, rules: Sequence[Rule]) -> pl.Series:
-    """The values that `tidy` might change or doubt, found natively."""
+    """Which values `tidy` might change or doubt, found natively."""
     last = rules[-1]
     if last.kind == "number":
         points = last.settings["declared"] != "integer" and last.settings["decimal"] != ","
-        return values.filter(~values.str.contains(numbers.PLAIN if points else "^-?[0-9]+$"))
+        return ~values.str.contains(numbers.PLAIN if points else "^-?[0-9]+$")
     if last.kind in ("spaces", "missing"):
         lengths = values.str.len_bytes()
         padded = values.str.strip_chars().str.len_bytes() != lengths
-        return values.filter(padded if last.kind == "spaces" else padded | (lengths <= _MARKER))
-    return values
+        return padded if last.kind == "spaces" else padded | (lengths <= _MARKER)
+    return values.is_not_null()
 
 
 def tidy(text: str, rules: Sequence[Rule]) -> tuple[str, Rule | None, str]:

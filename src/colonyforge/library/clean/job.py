@@ -2,10 +2,10 @@
 
 import hashlib
 import json
+from collections import deque
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -18,20 +18,21 @@ from colonyforge.library.clean.inputs import Inputs
 from colonyforge.library.clean.known import Known, explain, learn, unopposed
 from colonyforge.library.clean.reading import Table, open_table
 from colonyforge.library.clean.result import Rule
-from colonyforge.library.clean.schema import RowSchema, match
+from colonyforge.library.clean.schema import match
 from colonyforge.models.chat import Model
 
 _KINDS_PER_HEADER = 3
 _RECOGNISED_BY_ROWS = 1000
 _ALWAYS_WEIGHED_ROWS = 10_000
+_AHEAD = 3  # windows
 
 
 class Job:
     """Weighing is the slow part, so it is done only for rows that known rules cannot explain."""
 
-    def __init__(self, table: Table, schema: RowSchema, declared: Any) -> None:
+    def __init__(self, table: Table, declared: Any, reader: Executor) -> None:
         self.table = table
-        self.schema = schema
+        self.schema = match(declared, table.names)
         self.answers: advice.Answers = {}
         shape = json.dumps([table.names, declared], sort_keys=True)
         self.memory_name = f"rules {hashlib.sha256(shape.encode()).hexdigest()}"
@@ -43,6 +44,8 @@ class Job:
         self._tidiers: dict[str, repair.Tidier] = {}
         self._earlier = pl.DataFrame()
         self._copies = Copies()
+        self._reader = reader
+        self._coming = deque(reader.submit(self._read) for _ in range(_AHEAD))
 
     def recall(self, notes: Mapping[str, Any]) -> None:
         self._other_kinds = [Known.model_validate(kind) for kind in notes.get("kinds", ())]
@@ -59,12 +62,12 @@ class Job:
 
     def study(self) -> tuple[Window, repair.Draft] | None:
         """Read the next window, tidy it, and find the rules that hold for it."""
-        if (window := next(self.table.windows, None)) is None:
+        if (read := self._coming.popleft().result()) is None:
             return None
-        self.digest.update(window.text)
+        self._coming.append(self._reader.submit(self._read))
+        window, draft = read
         if first := self._earlier.is_empty():
             self._recognise(window.cells)
-        draft = repair.Draft.of(window.cells)
         self._tidy(draft)
         self._carried, explained = explain(draft, self._known.columns)
         # A smudge can hide any value, in ways that only weighing undoes.
@@ -84,6 +87,13 @@ class Job:
         if self.schema.unique:
             self._copies.reject(draft)
 
+    def _read(self) -> tuple[Window, repair.Draft] | None:
+        """This runs on the reader's thread, mostly without the interpreter's lock."""
+        if (window := next(self.table.windows, None)) is None:
+            return None
+        self.digest.update(window.text)
+        return window, repair.Draft.of(window.cells)
+
     def _recognise(self, cells: pl.DataFrame) -> None:
         sample = cells.head(_RECOGNISED_BY_ROWS).select(pl.all().str.strip_chars())
         for at, kind in enumerate(self._other_kinds):
@@ -97,8 +107,8 @@ class Job:
         return len(cells) > _ALWAYS_WEIGHED_ROWS and not draft.doubts and self._known.fits(cells)
 
     def _tidy(self, draft: repair.Draft) -> None:
-        for name, column in draft.columns.items():
-            if name not in self._tidiers and len(draft.values[name]):
+        for name, column in draft.original.to_dict().items():
+            if name not in self._tidiers and column.count():
                 rules = forms.learn(column, self.schema.fields.get(name), self.table.delimiter)
                 if earlier := self._known.forms.get(name):
                     rules = forms.informed(rules, earlier, column)
@@ -123,13 +133,4 @@ class Job:
 @contextmanager
 def opened(inputs: Inputs) -> Iterator[Job]:
     with inputs.file.open() as stream, ThreadPoolExecutor(1) as reader:
-        table = open_table(stream, inputs.file.name, inputs.sheet)
-
-        def one_ahead() -> Iterator[Window]:
-            coming = reader.submit(lambda: next(table.windows, None))
-            while window := coming.result():
-                coming = reader.submit(lambda: next(table.windows, None))
-                yield window
-
-        schema = match(inputs.schema, table.names)
-        yield Job(replace(table, windows=one_ahead()), schema, inputs.schema)
+        yield Job(open_table(stream, inputs.file.name, inputs.sheet), inputs.schema, reader)

@@ -10,7 +10,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from colonyforge.library.clean.evidence import Findings
-from colonyforge.library.clean.repair import Draft
+from colonyforge.library.clean.repair import Draft, keyed
 from colonyforge.library.clean.result import Rule
 from colonyforge.library.clean.spelling import any_lookalike, is_near
 
@@ -129,16 +129,20 @@ def explain(draft: Draft, columns: Mapping[str, Vocabulary]) -> tuple[list[Rule]
     """Rules for the values not known to be sound, and whether the rest need no weighing."""
     rules, complete = [], True
     for name, known in columns.items():
-        present = set(draft.present(name).to_list())
-        if strange := present.difference(known.sound, [""]):
+        present = draft.columns[name].counts.keys() - {""}
+        if strange := present.difference(known.sound):
             cases = _cases(draft, name, known, strange)
             if complete and (rest := strange - {wrong for _, wrong, _ in cases}):
                 complete = _are_newcomers(draft, name, known, rest, present - (strange - rest))
-            if keyed := [case for case in cases if case[0]]:
+            if settled := [case for case in cases if case[0]]:
                 why = f"earlier rows with the same {known.given!r} agree on another value"
                 rules.append(
                     Rule(
-                        kind="dependency", column=name, evidence=why, given=known.given, cases=keyed
+                        kind="dependency",
+                        column=name,
+                        evidence=why,
+                        given=known.given,
+                        cases=settled,
                     )
                 )
             if plain := [case for case in cases if not case[0]]:
@@ -151,14 +155,15 @@ def _are_newcomers(
     draft: Draft, name: str, known: Vocabulary, values: set[str], present: set[str]
 ) -> bool:
     """Whether `values` are a few new things, such as customers, with no sign of being errors."""
-    rows = draft.frame().filter(draft.columns[name].is_in(list(values)))
-    if len(rows) > _NEWCOMER_SHARE * len(draft.columns[name]):
+    column, names = draft.columns[name], list(draft.columns)
+    rows = column.rows(column.among(values))
+    if len(rows) > _NEWCOMER_SHARE * len(column.codes):
         return False
-    if known.given and not known.usual.keys().isdisjoint(rows[known.given].to_list()):
+    if known.given and known.usual.keys() & draft.columns[known.given].at(rows).texts():
         return False
-    beside = rows.columns[rows.get_column_index(name) + 1 :][:1]
-    if any(rows[other].has_nulls() for other in beside):  # its value may have run into this cell
-        return False
+    beside = names[names.index(name) + 1 :][:1]
+    if not all(all(draft.columns[other].at(rows).texts()) for other in beside):
+        return False  # the value on its right may have run into this cell
     return not any_lookalike(values, present)
 
 
@@ -166,12 +171,10 @@ def _cases(
     draft: Draft, name: str, known: Vocabulary, strange: set[str]
 ) -> list[tuple[str, str, str]]:
     column = draft.columns[name]
-    rows = column.is_in(list(strange)).arg_true()
-    keys = draft.columns[known.given].gather(rows).to_list() if known.given else [""] * len(rows)
+    rows, counts = column.rows(column.among(strange)), column.counts
     keys_of = defaultdict(list)
-    for key, wrong in dict.fromkeys(zip(keys, column.gather(rows).to_list(), strict=True)):
+    for key, wrong in dict.fromkeys(keyed(draft, name, known.given, rows)):
         keys_of[wrong].append(key)
-    counts = dict(column.rename("value").value_counts().iter_rows())
     cases = []
     for wrong, found in sorted(keys_of.items()):
         rights = {known.usual.get(key) for key in found}

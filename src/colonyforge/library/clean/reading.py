@@ -79,7 +79,8 @@ def _delimited(blocks: Iterator[str], name: str, delimiter: str = "") -> Table:
     second = split(body.lstrip("\n").partition("\n")[0], delimiter)
     tables.check_header(header, second, name, layout.header_line)
     names = _names(header, name)
-    rows = windows(chain([body], blocks), names, delimiter, layout.header_line + length)
+    below = map(str.encode, chain([body], blocks))
+    rows = windows(below, names, delimiter, layout.header_line + length)
     return Table(header, names, rows, delimiter, layout.header_line)
 
 

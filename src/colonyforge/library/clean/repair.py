@@ -1,20 +1,22 @@
-"""Apply rules to a window. Python sees each distinct odd value once; polars does the rest."""
+"""Apply rules to a window. Python sees each distinct odd value once; the rest is native."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 
+import numpy as np
 import polars as pl
 
 from colonyforge.files.tables import json_row
 from colonyforge.library.clean import forms
+from colonyforge.library.clean.columns import Column
+from colonyforge.library.clean.delimited import Numbers
 from colonyforge.library.clean.result import Rule
 from colonyforge.library.clean.schema import RowSchema
 
 _RECENT = 8192
-_GLANCE = 1000  # rows
-_JOINT = "\x1f\x00"
 
 
 @dataclass(frozen=True)
@@ -22,59 +24,47 @@ class Mark:
     """Some cells of one column, and the rule or the reason that concerns them."""
 
     column: str
-    rows: pl.Series
-    before: pl.Series
-    after: pl.Series
+    rows: Numbers
+    before: Column
+    after: Column
     why: Rule | str
+
+    def only(self, kept: Numbers) -> "Mark":
+        before, after = self.before.at(kept), self.after.at(kept)
+        return replace(self, rows=self.rows[kept], before=before, after=after)
 
 
 @dataclass
 class Draft:
     """A window on its way to being clean."""
 
-    columns: dict[str, pl.Series]
-    values: dict[str, pl.Series]
-    """The values that each column has or has had. They are distinct, unless few would repeat."""
+    original: pl.DataFrame
+    columns: dict[str, Column]
     changes: list[Mark] = field(default_factory=list)
     doubts: list[Mark] = field(default_factory=list)
     faults: dict[int, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, cells: pl.DataFrame) -> "Draft":
-        columns = cells.to_dict()
-        return cls(columns, {name: _values(column) for name, column in columns.items()})
+        return cls(cells, {column.name: Column.of(column) for column in cells.iter_columns()})
 
-    def present(self, name: str) -> pl.Series:
-        """The distinct values that a column has now."""
-        touched = any(mark.column == name for mark in self.changes)
-        return (self.columns if touched else self.values)[name].unique().drop_nulls()
+    def frame(self, rows: Numbers | None = None) -> pl.DataFrame:
+        """The cells as they are now, of every row or of `rows`."""
+        if rows is not None:
+            return pl.DataFrame({name: one.at(rows).series() for name, one in self.columns.items()})
+        changed = {mark.column for mark in self.changes}
+        return self.original.with_columns(self.columns[name].series() for name in changed)
 
-    def frame(self) -> pl.DataFrame:
-        return pl.DataFrame(self.columns)
-
-    def find(self, name: str, repairs: Mapping[str, str], why: Rule | str) -> Mark:
-        column = self.columns[name]
-        rows = column.is_in(list(repairs)).arg_true()
-        before = column.gather(rows)
-        return Mark(name, rows, before, _replaced(before, repairs), why)
+    def mark(self, name: str, repairs: Mapping[int, str], why: Rule | str) -> Mark:
+        """`repairs` has a new value for some of the column's codes, in their order."""
+        before = (column := self.columns[name]).at(rows := column.rows(repairs))
+        return Mark(name, rows, before, before.recoded(repairs), why)
 
     def change(self, marks: Iterable[Mark]) -> None:
         for mark in marks:
             if len(mark.rows):
-                name = mark.column
-                self.columns[name] = self.columns[name].clone().scatter(mark.rows, mark.after)
-                self.values[name] = pl.concat([self.values[name], mark.after.unique().drop_nulls()])
+                self.columns[mark.column] = self.columns[mark.column].put(mark.rows, mark.after)
                 self.changes.append(mark)
-
-
-def _values(column: pl.Series) -> pl.Series:
-    varied = len(column) > _GLANCE and column.head(_GLANCE).n_unique() > 0.9 * _GLANCE
-    return (column if varied else column.unique()).drop_nulls()
-
-
-def _replaced(values: pl.Series, repairs: Mapping[str, str]) -> pl.Series:
-    after = pl.Series([text or None for text in repairs.values()], dtype=pl.String)
-    return after.gather(values.cast(pl.Enum(list(repairs))).to_physical())
 
 
 class Tidier:
@@ -85,59 +75,61 @@ class Tidier:
         self._tidy = lru_cache(_RECENT)(partial(forms.tidy, rules=rules))
 
     def apply(self, draft: Draft, name: str) -> None:
-        repairs: dict[str, dict[str, str]] = {rule.kind: {} for rule in self.rules}
+        column = draft.columns[name]
+        repairs: dict[str, dict[int, str]] = defaultdict(dict)
         doubted, reason = {}, ""
-        for text in forms.suspects(draft.values[name], self.rules).unique().to_list():
+        for code, text in column.where(forms.suspects(column.values, self.rules)).items():
             after, rule, doubt = self._tidy(text)
             if rule:
-                repairs[rule.kind][text] = after
+                repairs[rule.kind][code] = after
             if doubt:
-                doubted[after], reason = "", doubt
-        draft.change(
-            [draft.find(name, cases, rule) for rule in self.rules if (cases := repairs[rule.kind])]
-        )
+                doubted[code], reason = after, doubt
         if doubted:
-            draft.doubts.append(draft.find(name, doubted, reason))
+            mark = draft.mark(name, doubted, reason)
+            nothing = mark.before.recoded(dict.fromkeys(doubted, ""))
+            draft.doubts.append(replace(mark, before=mark.after, after=nothing))
+        rules = (rule for rule in self.rules if rule.kind in repairs)
+        draft.change([draft.mark(name, repairs[rule.kind], rule) for rule in rules])
 
 
 def matches(draft: Draft, rules: Iterable[Rule]) -> list[Mark]:
     """The cells that each rule's cases name. A cell goes to the first rule that names it."""
-    by_column: dict[str, list[Rule]] = {}
+    by_column = defaultdict(list)
     for rule in rules:
-        by_column.setdefault(rule.column, []).append(rule)
+        by_column[rule.column].append(rule)
     marks = []
     for name, own in by_column.items():
         column = draft.columns[name]
-        wrong = {case[1] for rule in own for case in rule.cases}
-        rows = (column.fill_null("") if "" in wrong else column).is_in(list(wrong)).arg_true()
+        rows = column.rows(column.among({case[1] for rule in own for case in rule.cases}))
         for rule in own:
             if not len(rows):
                 break
-            before = keys = column.gather(rows).fill_null("")
-            if rule.given:
-                keys = draft.columns[rule.given].gather(rows).fill_null("") + _JOINT + before
-            joint = _JOINT if rule.given else ""
-            repairs = {given + joint + old: new for given, old, new in rule.cases}
-            hit = keys.is_in(list(repairs))
-            after = _replaced(keys.filter(hit), repairs)
-            marks.append(Mark(name, rows.filter(hit), before.filter(hit), after, rule))
-            rows = rows.filter(~hit)
+            repairs = {(key, old): new for key, old, new in rule.cases}
+            found = list(map(repairs.get, keyed(draft, name, rule.given, rows)))
+            hit = np.array([new is not None for new in found])
+            after = Column.listing(new for new in found if new is not None)
+            marks.append(Mark(name, rows[hit], column.at(rows[hit]), after, rule))
+            rows = rows[~hit]
     return marks
+
+
+def keyed(draft: Draft, name: str, given: str | None, rows: Numbers) -> Iterable[tuple[str, str]]:
+    """For each of `rows`, its cell of the column `given`, if there is one, and of `name`."""
+    keys = draft.columns[given].at(rows).texts() if given else [""] * len(rows)
+    return zip(keys, draft.columns[name].at(rows).texts(), strict=True)
 
 
 def settle_doubts(draft: Draft) -> None:
     """Keep the doubts about cells that no rule has changed since, one for each cell."""
     doubts: list[Mark] = []
     for mark in draft.doubts:
-        now = draft.columns[mark.column].gather(mark.rows)
-        still = (now == mark.before).fill_null(False)
+        now = draft.columns[mark.column].at(mark.rows).series()
+        still = (now == mark.before.series()).fill_null(False).to_numpy()
         for earlier in doubts:
             if earlier.column == mark.column:
-                still &= ~mark.rows.is_in(earlier.rows.implode())
+                still = still & ~np.isin(mark.rows, earlier.rows)
         if still.any():
-            parts = (part.filter(still) for part in (mark.rows, mark.before, mark.after))
-            rows, before, after = parts
-            doubts.append(Mark(mark.column, rows, before, after, mark.why))
+            doubts.append(mark.only(still))
     draft.doubts = doubts
 
 
@@ -146,15 +138,16 @@ def check(draft: Draft, schema: RowSchema) -> None:
     for mark in draft.doubts:
         known = schema.fields.get(mark.column)
         if known and known.kind != "string" and isinstance(mark.why, str):
-            for row, text in zip(mark.rows, mark.before, strict=True):
+            for row, text in zip(mark.rows.tolist(), mark.before.texts(), strict=True):
                 draft.faults.setdefault(row, f"{known.name}: {text!r} is {mark.why}")
     for name, known in schema.fields.items():
-        values = ["", *known.suspects(draft.values[name]).unique().to_list()]
-        if faults := {text: fault for text in values if (fault := known.fault(text))}:
-            column = draft.columns[name].fill_null("")
-            rows = column.is_in(list(faults)).arg_true()
-            for row, text in zip(rows, column.gather(rows), strict=True):
-                draft.faults.setdefault(row, f"{known.name}: {faults[text]}")
+        column = draft.columns[name]
+        suspects = column.where(known.suspects(column.values))
+        found = {text: known.fault(text) for text in set(suspects.values())}
+        if faults := {code: found[text] for code, text in suspects.items() if found[text]}:
+            rows = column.rows(faults)
+            for row, code in zip(rows.tolist(), column.codes[rows].tolist(), strict=True):
+                draft.faults.setdefault(row, f"{known.name}: {faults[code]}")
     if schema.whole:
         for row, cells in enumerate(draft.frame().iter_rows(named=True)):
             if row not in draft.faults and (fault := schema.row_fault(cells)):
@@ -167,7 +160,9 @@ def retyped(draft: Draft, lines: Iterable[str], schema: RowSchema) -> list[Mark]
     marks = []
     for name, known in schema.fields.items():
         found = []
-        for row, (source, text) in enumerate(zip(sources, draft.columns[name], strict=True)):
+        for row, (source, text) in enumerate(
+            zip(sources, draft.columns[name].texts(), strict=True)
+        ):
             old = source.get(name)
             before = json.dumps(old, ensure_ascii=False)
             unchanged = text and text == (old if isinstance(old, str) else before)
@@ -175,16 +170,18 @@ def retyped(draft: Draft, lines: Iterable[str], schema: RowSchema) -> list[Mark]
                 found.append((row, before, json.dumps(new, ensure_ascii=False)))
         if found:
             rule = Rule(kind="type", column=name, evidence="the schema gives its type")
-            rows, olds, news = pl.DataFrame(found, orient="row").get_columns()
-            marks.append(Mark(name, rows, olds, news, rule))
+            rows, olds, news = zip(*found, strict=True)
+            marks.append(
+                Mark(name, np.array(rows), Column.listing(olds), Column.listing(news), rule)
+            )
     return marks
 
 
 def formulas(draft: Draft) -> list[Mark]:
     """The cells that a spreadsheet would run, each with an apostrophe put before it."""
     marks = []
-    for name, values in draft.values.items():
-        if len(live := values.filter(values.str.contains(forms.FORMULA))):
+    for name, column in draft.columns.items():
+        if live := column.where(column.values.str.contains(forms.FORMULA)):
             rule = Rule(kind="formula", column=name, evidence="a spreadsheet would run it")
-            marks.append(draft.find(name, {text: f"'{text}" for text in live}, rule))
+            marks.append(draft.mark(name, {code: f"'{text}" for code, text in live.items()}, rule))
     return marks

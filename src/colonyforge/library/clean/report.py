@@ -1,19 +1,36 @@
 """Account for every row: write it or set it aside, and list what was changed or doubted."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import BinaryIO
 
 import numpy as np
 import polars as pl
 
 from colonyforge.library.clean import writing
-from colonyforge.library.clean.delimited import Aside, Window, joined
+from colonyforge.library.clean.delimited import Aside, Numbers, Window, joined
 from colonyforge.library.clean.forms import FORMULA
 from colonyforge.library.clean.repair import Draft, Mark
 from colonyforge.library.clean.result import Cleaned, Rule
 
 MAX_CASES = 1000
+
+
+def _entries(
+    lines: Numbers, marks: list[Mark], describe: Callable[[Rule], str]
+) -> list[pl.DataFrame]:
+    if not marks:
+        return []
+    owners = np.repeat(np.arange(len(marks)), [len(mark.rows) for mark in marks])
+    whys = [mark.why if isinstance(mark.why, str) else describe(mark.why) for mark in marks]
+    entries = {
+        "line": lines[np.concatenate([mark.rows for mark in marks])],
+        "column": pl.Series([mark.column for mark in marks]).gather(owners),
+        "before": pl.concat([mark.before.series().alias("") for mark in marks]),
+        "after": pl.concat([mark.after.series() for mark in marks]),
+        "why": pl.Series(whys).gather(owners),
+    }
+    return [pl.DataFrame(entries)]
 
 
 class Report:
@@ -31,51 +48,38 @@ class Report:
 
     def add(self, window: Window, draft: Draft, risky: bool) -> None:
         """`risky` says that some cell looks like a formula."""
-        lines, cells = window.lines, draft.frame()
+        lines = window.lines
         passed, changed = np.ones(len(lines), bool), np.zeros(len(lines), bool)
         rejected = list(window.rejected)
         if draft.faults:
             rows = list(draft.faults)
             passed[rows] = False
-            cells = cells.filter(passed)
             for row, original in zip(rows, window.cells[rows].fill_null("").rows(), strict=True):
                 line = int(lines[row])
                 text = window.objects.get(line) or joined([original])[:-1]
                 rejected.append(Aside(line, draft.faults[row], text))
-        self._write(
-            cells, [window.objects[line] for line in lines[passed]] if window.objects else []
-        )
-
-        def listed(mark: Mark, why: str) -> pl.DataFrame:
-            rows = mark.rows.to_numpy()
-            part = pl.DataFrame({"line": lines[rows], "before": mark.before, "after": mark.after})
-            part = part.filter(passed[rows]) if draft.faults else part
-            return part.select("line", pl.lit(mark.column), "before", "after", why=pl.lit(why))
-
-        changes = []
-        for mark in draft.changes:
+        changes = [mark.only(passed[mark.rows]) for mark in draft.changes]
+        for mark in changes:
             assert isinstance(mark.why, Rule)
-            changed[mark.rows.to_numpy()] = True
-            changes.append(listed(mark, mark.why.kind))
-            self._count(mark.why, len(changes[-1]))
+            changed[mark.rows] = True
+            self._count(mark.why, len(mark.rows))
+        entries = _entries(lines, changes, lambda rule: rule.kind)
         for line, reason, text in window.reshaped:
             if passed[row := int(np.searchsorted(lines, line))]:
                 changed[row] = True
-                entry = {"line": line, "literal": "", "before": text, "after": "", "why": reason}
-                changes.append(pl.DataFrame([entry]))
-        doubts = [
-            listed(mark, mark.why if isinstance(mark.why, str) else mark.why.evidence)
-            for mark in draft.doubts
-        ]
-        self._list("changes", changes, risky)
-        self._list("doubts", doubts, risky)
+                entry = {"line": line, "column": "", "before": text, "after": "", "why": reason}
+                entries.append(pl.DataFrame([entry]))
+        self._write(writing.Rows(window, draft, passed, changed))
+        doubts = [mark.only(passed[mark.rows]) for mark in draft.doubts]
+        self._list("changes", entries, risky)
+        self._list("doubts", _entries(lines, doubts, lambda rule: rule.evidence), risky)
         self._list("rejected", [pl.DataFrame(rejected, orient="row")] if rejected else [], True)
         self._counts.update(
             read=len(lines) + len(window.rejected),
             kept=int((passed & ~changed).sum()),
             repaired=int((passed & changed).sum()),
             rejected=len(rejected),
-            doubts=sum(map(len, doubts)),
+            doubts=sum(len(mark.rows) for mark in doubts),
         )
 
     def result(self, notes: list[str]) -> Cleaned:

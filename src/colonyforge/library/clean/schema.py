@@ -63,16 +63,16 @@ class Field:
         return next(iter(self.contract.problems(self.value(text))), "")
 
     def suspects(self, values: pl.Series) -> pl.Series:
-        """The values that need the validator. Types and bounds are checked natively."""
+        """Which values need the validator. Types and bounds are checked natively."""
         keywords = self.schema.keys() - _NOTES
         if self.kind == "string" and not keywords:
-            return values.filter(values == "")
+            return (values == "").fill_null(True)
         if self.kind not in ("integer", "number") or keywords - {"minimum", "maximum"}:
-            return values
+            return values.eq_missing(values)
         numbers = values.cast(pl.Float64, strict=False)
         low, high = (float(self.schema.get(key, far)) for key, far in _BOUNDS)
         plain = values.str.contains(PLAIN if self.kind == "number" else "^-?[0-9]+$")
-        return values.filter(~(plain & numbers.is_between(low, high, "none")).fill_null(False))
+        return ~(plain & numbers.is_between(low, high, "none")).fill_null(False)
 
 
 _BOUNDS = (("minimum", "-inf"), ("maximum", "inf"))

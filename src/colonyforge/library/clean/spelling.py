@@ -179,10 +179,11 @@ def any_lookalike(values: Iterable[str], among: Iterable[str]) -> bool:
     for value in values:
         for key in _deletions(value):
             index[key].append(value)
+    keys = set(index)
     return any(
         value != other and is_near(value, other)
         for other in among
-        for key in index.keys() & _deletions(other)
+        for key in keys & _deletions(other)
         for value in index[key]
     )
 

@@ -1,18 +1,21 @@
 """The cleaned table, and the three lists that are written beside it."""
 
+import io
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from colonyforge.errors import ColonyError
 from colonyforge.files.tables import JSON_LINES, json_row
-from colonyforge.library.clean.delimited import joined
+from colonyforge.library.clean.delimited import Numbers, Window, joined, row_stops
 from colonyforge.library.clean.forms import FORMULA
+from colonyforge.library.clean.repair import Draft
 from colonyforge.library.clean.schema import Field
 
 LISTS = {
@@ -25,8 +28,25 @@ _SHEET_ROWS, _SHEET_CHARACTERS = 2**20, 2**15 - 1
 # A workbook keeps 15 digits, and drops zeros at either end.
 _EXACT = re.compile(r"0|-?(?=.{1,15}$)([1-9][0-9]*|(0|[1-9][0-9]*)\.[0-9]*[1-9])")
 
-Write = Callable[[pl.DataFrame, list[str]], None]
-"""Writes rows. If they came from JSON lines, it is also given those lines."""
+
+class Rows(NamedTuple):
+    """A window that is ready to be written."""
+
+    window: Window
+    draft: Draft
+    passed: Numbers
+    changed: Numbers
+
+    def cells(self) -> pl.DataFrame:
+        return self.draft.frame().filter(self.passed)
+
+    def sources(self) -> list[str]:
+        """The lines that the cells came from, if they were JSON."""
+        objects = self.window.objects
+        return [objects[line] for line in self.window.lines[self.passed]] if objects else []
+
+
+Write = Callable[[Rows], None]
 
 
 def paths(out: Path) -> dict[str, Path]:
@@ -46,20 +66,41 @@ def table_writer(
 ) -> Iterator[Write]:
     """`header` names the columns in the output, and `keys` in the input."""
     with ExitStack() as stack:
-        file = stack.enter_context(path.open("wb"))
+        file = stack.enter_context(path.open("wb", buffering=2**18))
         if suffix == ".xlsx":
             yield stack.enter_context(_workbook(file, header))
         elif suffix in JSON_LINES:
-            yield lambda cells, lines: _write_objects(file, cells, lines, keys, fields)
+            yield lambda rows: _write_objects(file, rows.cells(), rows.sources(), keys, fields)
         else:
             mark = DELIMITERS[suffix]
             file.write(joined([[inert(name) for name in header]], mark).encode())
-            yield lambda cells, _: append(file, cells, mark)
+            yield lambda rows: _write_delimited(file, rows, mark)
 
 
 def append(file: BinaryIO, rows: pl.DataFrame, delimiter: str = ",") -> None:
     file.flush()
     rows.write_csv(file, include_header=False, separator=delimiter)
+
+
+def _write_delimited(file: BinaryIO, rows: Rows, delimiter: str) -> None:
+    """Copy the rows that are already spelt right, which is far quicker than spelling them."""
+    spans, text = rows.window.spans, rows.window.text
+    if not spans or spans.delimiter != delimiter:
+        return append(file, rows.cells(), delimiter)
+    starts, stops = spans.starts[rows.passed], spans.stops[rows.passed]
+    fresh = rows.changed[rows.passed] | (stops == 0)
+    if 2 * fresh.sum() >= len(fresh):
+        return append(file, rows.cells(), delimiter)
+    if fresh.any():
+        append(buffer := io.BytesIO(), rows.draft.frame(rows.passed.nonzero()[0][fresh]), delimiter)
+        bounds = len(text) + np.concatenate([[0], row_stops(buffer.getvalue(), delimiter)])
+        starts[fresh], stops[fresh] = bounds[:-1], bounds[1:]
+        text += buffer.getvalue()
+    jumps = np.flatnonzero(starts[1:] != stops[:-1])
+    runs = map(
+        slice, starts[np.append(0, jumps + 1)].tolist(), stops[np.append(jumps, -1)].tolist()
+    )
+    return file.writelines(map(text.__getitem__, runs))
 
 
 def _write_objects(
@@ -109,8 +150,9 @@ def _workbook(file: BinaryIO, header: list[str]) -> Iterator[Write]:
         written.data_type = "s"  # never a formula or an error value
         return written
 
-    def write(cells: pl.DataFrame, _: list[str]) -> None:
+    def write(rows: Rows) -> None:
         nonlocal room
+        cells = rows.cells()
         if (room := room - len(cells)) < 0:
             message = f"A sheet holds {_SHEET_ROWS:,} rows at most. End --out in .csv."
             raise ColonyError("too_large", message)
