@@ -7,7 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from colonyforge.colonies.gate import Gate
+from colonyforge.colonies.gate import Gate, Waits
 from colonyforge.colonies.settings import ColonyFile, SandboxOptions, with_overrides
 from colonyforge.contracts import Contract
 from colonyforge.contracts.versions import FIRST
@@ -37,6 +37,7 @@ class Models:
         """For whatever else colonies call over HTTP."""
         self.checkers: dict[SandboxOptions, Checker] = {}
         """The processes that check sandboxed answers."""
+        self.waits = Waits()
         self._override = override
         self._open: dict[str | None, Model] = {}
 
@@ -89,7 +90,7 @@ class Colony:
         self.local = self
         """The one that holds the folder, if this one stands for an endpoint."""
         self._models = models
-        self._gate = Gate(name, self.file.limits)
+        self._gate = Gate(name, self.file.limits, models.waits)
         self._inside = frozenset([name])
         self._code = {forge.file: _digest_of_file(forge.file) for forge in forges}
 
@@ -116,7 +117,7 @@ class Colony:
         old, self.file = self.file, with_overrides(self.written, overrides)
         self.overrides = overrides
         if self.file.limits != old.limits:
-            self._gate = Gate(self.name, self.file.limits)
+            self._gate = Gate(self.name, self.file.limits, self._models.waits)
         refresh_moved = self.file.culture.knowledge_refresh != old.culture.knowledge_refresh
         for derived in ("configuration", "setting", *["shelf"] * refresh_moved):
             self.__dict__.pop(derived, None)
@@ -180,8 +181,8 @@ class Colony:
         if self.name in call.inside:  # a second place could only be had by waiting for itself
             return await (lane.run(act, call, params) if lane else act(call, params))
         gate = self._gate
-        if turn := gate.enter(call.run.ledger):
-            await gate.wait(turn)
+        if entering := gate.enter(call):
+            await entering
         outside = call.inside
         call.inside = outside | self._inside if outside else self._inside
         try:
