@@ -1,6 +1,7 @@
 """`colony serve`."""
 
 import logging
+import sys
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -16,8 +17,8 @@ from colonyforge.router.project import routes_of
 from colonyforge.router.tokens import LINK_SECONDS, OPERATOR
 from colonyforge.runtime import Runtime
 from colonyforge.server import supervisor
-from colonyforge.server.app import App
-from colonyforge.server.serve import claim_port, serve
+from colonyforge.server.ports import claim_port
+from colonyforge.server.serve import serve
 from colonyforge.state import find_project
 
 
@@ -63,10 +64,11 @@ def serve_command(
         runtime.models.pool, lanes=True, alone=alone, addresses=addresses | children, only=colony
     )
 
-    async def announce(app: App) -> None:
+    def announce() -> None:
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         show(f"Serving {f'colony {colony}' if colony else 'the router'} at {url}")
-        if not colony:
+        # The link makes an admin, so it stays out of the log of a server that others can reach.
+        if not colony and (is_loopback(host) or sys.stdout.isatty()):
             everywhere = host in ("0.0.0.0", "::")
             link = f"{f'http://localhost:{port}' if everywhere else url}/sign-in/"
             show(f"Open the console (once, within {LINK_SECONDS // 60} minutes):")

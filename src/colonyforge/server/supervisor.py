@@ -17,7 +17,7 @@ from pathlib import Path
 from colonyforge.colonies.colony import read_colony_file
 from colonyforge.errors import ColonyError
 from colonyforge.runtime import SHUTDOWN_SECONDS
-from colonyforge.server.serve import claim_port
+from colonyforge.server.ports import answers, claim_port
 
 ADDRESSES = "COLONY_ADDRESSES"
 """A JSON object from colony to URL, for colonies that run apart."""
@@ -119,9 +119,7 @@ class _Keeper:
     async def until_listening(self) -> None:
         give_up = time.monotonic() + _START_SECONDS
         while not self.task.done() and time.monotonic() < give_up:
-            with suppress(OSError):
-                _, writer = await asyncio.open_connection("127.0.0.1", self._port)
-                writer.close()
+            if await answers("127.0.0.1", self._port):
                 self._has_listened = True
                 return
             await asyncio.sleep(0.05)
