@@ -5,7 +5,8 @@ from contextlib import closing
 import pytest
 
 from colonyforge.ledger import Entry, Ledger, Policy, Record, feed, lineage, recall
-from colonyforge.ledger.index import INDEX_FILE, SHARD_SIZE
+from colonyforge.ledger.backlog import backlog
+from colonyforge.ledger.index import INDEX_FILE, SHARD_SIZE, readiness
 from colonyforge.ledger.search import Query, catch_up, forget, search
 from colonyforge.router.access import LOCAL, Identity
 
@@ -152,13 +153,52 @@ async def test_lineage_of_ten_thousand_steps_still_reaches_the_source(ledger, ch
         assert lineage.remarks(graph) == ["10,000 of 10,002 records are folded."]
 
 
-async def test_lineage_hides_what_may_not_be_read_and_says_when_it_stops(ledger, monkeypatch):
+async def test_lineage_hides_what_may_not_be_read_and_says_when_it_stops(ledger):
     hidden = await add(ledger, caller="bob")
     mine = ledger.get(await add(ledger, caller="ann", parents=(hidden,))).record
     await fill(ledger, 5, caller="bob", parents=(mine.id,))
     graph = lineage.lineage(ledger, ANN, mine)
     assert [node["id"] for node in graph["nodes"]] == [mine.id]
     assert (graph["edges"], graph["unseen_parents"], graph["truncated"]) == ([], 1, False)
-    monkeypatch.setattr(lineage, "MAX_READS", 3)
-    graph = lineage.lineage(ledger, LOCAL, mine)
+    graph = lineage.lineage(ledger, LOCAL, mine, reach=3)
     assert (graph["records"], graph["truncated"]) == (5, True)
+
+
+async def test_readiness_begins_the_index_and_waits_for_none_of_it(ledger):
+    await fill(ledger, 3 * SHARD_SIZE)
+    assert 0 < readiness(ledger) < readiness(ledger) < 1
+    catch_up(ledger)
+    assert readiness(ledger) == 1
+
+
+@pytest.mark.both_stores
+async def test_a_short_dry_run_lists_part_of_what_falls_and_says_so(ledger):
+    source = await add(ledger, name="rule")
+    steps = await fill(ledger, 600, parents=(source,))
+    answer = await add(ledger, kind="answer", parents=tuple(steps[:2]))
+    await add(ledger, name="unrelated")
+
+    async def preview(reach):
+        return await recall.revoke(ledger, [source], by="a", reason="b", dry_run=True, reach=reach)
+
+    part = await preview(2)
+    assert [each.id for each in part.affected] == [source, steps[0], answer]
+    assert part.truncated and (await preview(601)).truncated
+    assert await preview(602) == await preview(None)
+
+
+@pytest.mark.both_stores
+async def test_a_backlog_follows_what_is_opened_closed_and_erased(ledger):
+    async def under(key):
+        await ledger.append(entry := Entry(Record("request"), {"data": ""}, [key]))
+        return entry.record.id
+
+    def waiting():
+        return [each.id for each in backlog(ledger, "asked:", "closed:")]
+
+    first, second = await under("asked:"), await under("asked:")
+    assert waiting() == [second, first]
+    closing, third = await under(f"closed:{first}"), await under("asked:")
+    assert waiting() == [third, second]
+    await recall.erase(ledger, [closing, second], by="a", reason="b")
+    assert waiting() == [third, first]

@@ -1,6 +1,8 @@
 """Revoking, recomputing and erasing."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from colonyforge.api.operations import ADMIN, Id, Reason, Session, operation
 from colonyforge.colonies.settings import Duration
@@ -16,16 +18,28 @@ _GOVERNING = ("change", "config", "revocation", "erasure")
 
 @operation("POST", "/v1/evidence/{id}/revoke", ADMIN)
 async def revoke_evidence(
-    session: Session, id: Id, reason: Reason, replacement: Id | None = None, dry_run: bool = False
+    session: Session,
+    id: Id,
+    reason: Reason,
+    replacement: Id | None = None,
+    dry_run: bool = False,
+    reach: Annotated[int, Field(ge=1)] | None = None,
 ) -> dict[str, Any]:
-    """Revoke a record and all that derives from it. `replacement` is for recomputing."""
+    """Revoke a record and all that derives from it. `replacement` is for recomputing.
+
+    A dry run with `reach` follows only so many links, and says whether it is `truncated`.
+    """
+    if reach and not dry_run:
+        raise ColonyError("invalid_input", "Revoking is never partial. `reach` needs `dry_run`.")
     record = session.ledger.get(id).record
     if replacement and session.ledger.get(replacement).record.name != record.name:
         raise ColonyError("invalid_input", f"The replacement must also be named '{record.name}'.")
     source = f"config:{record.config}" if record.kind == "config" and record.config else id
     options: Any = {"reason": reason, "replacement": replacement, "dry_run": dry_run}
-    fallen = await recall.revoke(session.ledger, [source], by=session.identity.name, **options)
-    return fallen.describe()
+    fallen = await recall.revoke(
+        session.ledger, [source], by=session.identity.name, reach=reach, **options
+    )
+    return fallen.describe() | ({"truncated": fallen.truncated} if reach else {})
 
 
 @operation("POST", "/v1/revoke", ADMIN)

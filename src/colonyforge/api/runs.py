@@ -12,6 +12,9 @@ from colonyforge.api.operations import ANYONE, Id, Limit, Session, operation
 from colonyforge.errors import ColonyError
 from colonyforge.forges import approval, effects
 from colonyforge.forges.approval import Decision, Verdict
+from colonyforge.forges.run import RUNS
+from colonyforge.ledger.backlog import backlog
+from colonyforge.ledger.search import readable_under
 from colonyforge.router import run_status
 from colonyforge.router.access import LOCAL
 from colonyforge.router.run_status import Status
@@ -22,7 +25,17 @@ async def list_runs(
     session: Session, status: Status | None = None, limit: Limit = 50
 ) -> dict[str, Any]:
     """List the latest runs."""
-    return {"runs": await asyncio.to_thread(session.runs.list, status, limit)}
+    ledger, reader = session.ledger, session.identity
+
+    def gather() -> list[dict[str, Any]]:
+        if reader.role != "caller":
+            return session.runs.list(status, limit)
+        # A caller's runs may be few among millions.
+        firsts = readable_under(ledger, reader, RUNS, "input")
+        summaries = (run_status.summary(ledger, first) for first in firsts)
+        return list(islice((run for run in summaries if status in (None, run["status"])), limit))
+
+    return {"runs": await asyncio.to_thread(gather)}
 
 
 @operation("GET", "/v1/runs/{id}", ANYONE)
@@ -48,12 +61,12 @@ async def inbox(session: Session, limit: Limit = 100) -> dict[str, Any]:
     def gather() -> dict[str, Any]:
         requests = (
             request
-            for request in ledger.walk(approval.REQUESTS, lambda _: True, unless="decided:")
+            for request in backlog(ledger, approval.REQUESTS, "decided:")
             if run_status.status(ledger, ledger.get(request.record.run)) in ("waiting", "running")
         )
         unknown = (
             effect
-            for effect in ledger.walk(effects.EFFECTS, lambda _: True, unless="settled:")
+            for effect in backlog(ledger, effects.EFFECTS, "settled:")
             if not ledger.locks.is_held(effects.key_of(effect))
         )
         return {

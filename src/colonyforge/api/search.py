@@ -12,7 +12,8 @@ from pydantic import Field
 from colonyforge.api.operations import ANYONE, Id, Limit, Session, operation
 from colonyforge.errors import ColonyError
 from colonyforge.ledger import Evidence, Kind, feed, parse_time
-from colonyforge.ledger.lineage import MAX_NODES, lineage
+from colonyforge.ledger.index import readiness
+from colonyforge.ledger.lineage import MAX_NODES, MAX_READS, lineage
 from colonyforge.ledger.records import State
 from colonyforge.ledger.search import Query, search
 from colonyforge.ledger.words import excerpt
@@ -60,11 +61,24 @@ async def search_evidence(
     return await _apart(find)
 
 
+@operation("GET", "/v1/search-index", ANYONE)
+async def prepare_search(session: Session) -> dict[str, Any]:
+    """Begin the search index. `ready` runs from 0 to 1, at which a search has no long wait."""
+    return await _apart(lambda: {"ready": readiness(session.ledger)})
+
+
 @operation("GET", "/v1/evidence/{id}/lineage", ANYONE)
-async def get_lineage(session: Session, id: Id, limit: Limit = MAX_NODES) -> dict[str, Any]:
+async def get_lineage(
+    session: Session,
+    id: Id,
+    limit: Limit = MAX_NODES,
+    reach: Annotated[int, Field(ge=1, le=MAX_READS)] = MAX_READS,
+) -> dict[str, Any]:
     """What a record came from and what came from it. Past `limit` nodes, like ones are folded."""
     ledger, reader = session.ledger, session.identity
-    return await _apart(lambda: lineage(ledger, reader, reader.read(ledger, id).record, limit))
+    return await _apart(
+        lambda: lineage(ledger, reader, reader.read(ledger, id).record, limit, reach)
+    )
 
 
 @operation("GET", "/v1/feed", ANYONE)

@@ -30,6 +30,7 @@ FIELDS = ("colony", "name", "caller", "kind", "model")
 _FORMAT = 1  # a file of any other is rebuilt
 _STEP_RECORDS = 4096  # with the next, bounds how long the lock is held
 _STEP_BYTES = 8 << 20
+_QUICK_BACKLOG = 2 * SHARD_SIZE  # so that a busy ledger's index counts as ready
 _TABLES = [
     # Changes of status below `met` have been applied. `anchor` identifies the ledger at `size`.
     "CREATE TABLE head (met INTEGER, size INTEGER, anchor TEXT)",
@@ -47,6 +48,21 @@ def catch_up(ledger: Ledger) -> None:
         size = ledger.store.size()
         while using(ledger, lambda db: extend(db, ledger.store, size)):
             pass
+
+
+def readiness(ledger: Ledger) -> float:
+    """1 if a search would be quick, else the share that is indexed. It blocks, but not for long.
+
+    It begins the index, so that `catch_up` goes on with it.
+    """
+    size = ledger.store.size()
+
+    def count(db: sqlite3.Connection) -> int:
+        extend(db, ledger.store, size)
+        return sum(stop - number * SHARD_SIZE for number, stop in _filled(db).items())
+
+    indexed = using(ledger, count)
+    return 1.0 if size - indexed <= _QUICK_BACKLOG else indexed / size
 
 
 def forget(ledger: Ledger, indexes: Iterable[int]) -> None:
@@ -128,7 +144,7 @@ def anchor(store: Store, size: int) -> str | None:
 
 def extend(db: sqlite3.Connection, store: Store, size: int) -> bool:
     """Index some more of the first `size` records. False if none was missing."""
-    filled = dict(db.execute("SELECT number, next FROM shards"))
+    filled = _filled(db)
     for number, first in enumerate(range(0, size, SHARD_SIZE)):
         start, stop = filled.get(number, first), min(first + SHARD_SIZE, size)
         if start < stop:
@@ -157,6 +173,10 @@ def extend(db: sqlite3.Connection, store: Store, size: int) -> bool:
     head = (max(met, stop), size, anchor(store, size))
     db.execute("UPDATE head SET met = ?, size = ?, anchor = ?", head)
     return True
+
+
+def _filled(db: sqlite3.Connection) -> dict[int, int]:
+    return dict(db.execute("SELECT number, next FROM shards"))
 
 
 def _read(store: Store, start: int, stop: int) -> list[Evidence]:

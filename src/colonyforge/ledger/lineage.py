@@ -25,8 +25,13 @@ class _Walk(NamedTuple):
     is_whole: bool
 
 
-def lineage(ledger: Ledger, reader: Reader, root: Record, limit: int = MAX_NODES) -> Graph:
-    """Nodes and edges around `root`, never passing through what the reader may not read."""
+def lineage(
+    ledger: Ledger, reader: Reader, root: Record, limit: int = MAX_NODES, reach: int = MAX_READS
+) -> Graph:
+    """Nodes and edges around `root`, never passing through what the reader may not read.
+
+    The walk follows `reach` links in each direction.
+    """
     store = ledger.store
 
     def parents(record: Record, seen: dict[str, Record]) -> Iterator[Record]:
@@ -34,9 +39,9 @@ def lineage(ledger: Ledger, reader: Reader, root: Record, limit: int = MAX_NODES
         return (decode_leaf(row.leaf) for row in rows if row)
 
     def children(record: Record, _: dict[str, Record]) -> Iterator[Record]:
-        return (decode_leaf(row.leaf) for row in store.linked(record.id))
+        return (decode_leaf(brief.leaf) for brief in store.children(record.id))
 
-    above, below = _walk(root, parents, reader), _walk(root, children, reader)
+    above, below = (_walk(root, step, reader, reach) for step in (parents, children))
     records = above.records | below.records
     nodes = [_node(ledger, root, "self")]
     for side, walk in (("ancestor", above), ("descendant", below)):
@@ -68,13 +73,16 @@ def lineage(ledger: Ledger, reader: Reader, root: Record, limit: int = MAX_NODES
 
 
 def _walk(
-    root: Record, step: Callable[[Record, dict[str, Record]], Iterator[Record]], reader: Reader
+    root: Record,
+    step: Callable[[Record, dict[str, Record]], Iterator[Record]],
+    reader: Reader,
+    reach: int,
 ) -> _Walk:
     """Nearest first."""
     seen, queue, reads = {root.id: root}, deque([root]), 0
     while queue:
         for record in step(queue.popleft(), seen):
-            if (reads := reads + 1) > MAX_READS:
+            if (reads := reads + 1) > reach:
                 return _Walk(seen, False)
             if record.id not in seen and reader.may_read(record):
                 seen[record.id] = record

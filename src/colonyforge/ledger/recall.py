@@ -27,6 +27,8 @@ class Recall:
     """The record of the revocation or erasure."""
     affected: list[Record]
     indexes: list[int]
+    truncated: bool = False
+    """Whether a dry run stopped short, so that more may fall."""
 
     def describe(self) -> dict[str, Any]:
         """With each answer that fell and who had received it, and the side effects already done."""
@@ -46,13 +48,15 @@ async def revoke(
     reason: str,
     replacement: str | None = None,
     dry_run: bool = False,
+    reach: int | None = None,
 ) -> Recall:
     """Revoke evidence ids, `model:NAME` or `config:DIGEST`, and all that derives from them.
 
     `replacement` is the evidence that recomputing should use in place of what was revoked.
+    A dry run follows at most `reach` links.
     """
 
-    def find(store: Store) -> tuple[list[str], list[Brief]]:
+    def aim(store: Store) -> list[str]:
         targets = list(sources)
         for record in _records(store, sources):
             if record.kind == "reply":  # a reply and its reused copies are one and the same
@@ -60,12 +64,18 @@ async def revoke(
                 targets += [original, f"copy:{original}"]
             elif record.kind == "answer" and record.run:  # no recomputing from the same replies
                 targets.append(f"replies:{record.run}")
-        targets = list(dict.fromkeys(targets))
-        return targets, store.descendants(targets)
+        return list(dict.fromkeys(targets))
+
+    def rehearse() -> Recall:
+        store = ledger.store
+        if reach is None:
+            return _outcome(None, store.descendants(aim(store)))
+        return _sample(store, aim(store), reach)
 
     def apply(transaction: Transaction) -> Recall:
         store = transaction.store
-        targets, fallen = find(store)
+        targets = aim(store)
+        fallen = store.descendants(targets)
         # Running a revoked answer's forge again must not rebuild it from the same replies.
         for record in _records(store, sources):
             if record.kind == "answer" and record.run:
@@ -76,7 +86,7 @@ async def revoke(
         return _record(transaction, "revocation", targets, fallen, by, payload)
 
     if dry_run:
-        return await asyncio.to_thread(lambda: _outcome(None, find(ledger.store)[1]))
+        return await asyncio.to_thread(rehearse)
     return await ledger.transact(apply)
 
 
@@ -144,10 +154,25 @@ def _record(
     return _outcome(entry.record.id, fallen)
 
 
-def _outcome(evidence_id: str | None, fallen: list[Brief]) -> Recall:
-    return Recall(
-        evidence_id, [decode_leaf(brief.leaf) for brief in fallen], [brief.seq for brief in fallen]
-    )
+def _sample(store: Store, targets: list[str], reach: int) -> Recall:
+    """Depth first, so that even a small part of a large fall shows answers and side effects."""
+    rows = filter(None, map(store.row, targets))
+    fallen = {row.id: Brief(row.seq, row.id, row.leaf, row.lookups) for row in rows}
+    stack = list(map(store.children, targets))
+    while stack:
+        if (brief := next(stack[-1], None)) is None:
+            stack.pop()
+        elif (reach := reach - 1) < 0:
+            break
+        elif brief.id not in fallen:
+            fallen[brief.id] = brief
+            stack.append(store.children(brief.id))
+    return _outcome(None, sorted(fallen.values()), truncated=bool(stack))
+
+
+def _outcome(evidence_id: str | None, fallen: list[Brief], truncated: bool = False) -> Recall:
+    records = [decode_leaf(brief.leaf) for brief in fallen]
+    return Recall(evidence_id, records, [brief.seq for brief in fallen], truncated)
 
 
 def _records(store: Store, ids: Sequence[str]) -> list[Record]:

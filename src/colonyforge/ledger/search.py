@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
-from colonyforge.ledger.index import FIELDS, SHARD_SIZE, extend, tag, using
+from colonyforge.ledger.index import FIELDS, SHARD_SIZE, extend, readiness, tag, using
 from colonyforge.ledger.index import catch_up as catch_up
 from colonyforge.ledger.index import forget as forget
-from colonyforge.ledger.ledger import Ledger
-from colonyforge.ledger.records import Evidence, Policy, Record, State, now
+from colonyforge.ledger.ledger import Ledger, to_evidence
+from colonyforge.ledger.records import Evidence, Policy, Record, State, decode_leaf, now
 from colonyforge.ledger.words import phrases
 
 _CANDIDATES = 128
+_UNREADABLE = 2048  # records passed over before the index is turned to
 _SEALED = Record("evidence", policy=Policy(roles=()))
 _STATES = {
     "valid": "mark IS NULL AND (expires IS NULL OR expires > :now)",
@@ -70,6 +71,25 @@ def search(
                 if reader.may_read(evidence.record) and _holds(query, evidence):
                     yield evidence
         below = indexes[-1] if len(indexes) == _CANDIDATES else 0
+
+
+def readable_under(ledger: Ledger, reader: Reader, key: str, kind: str) -> Iterator[Evidence]:
+    """The records under a lookup key, which are all of `kind`, newest first. It blocks.
+
+    Whoever may read few of them is served by the index, unless that would mean waiting for it.
+    """
+    store, passed = ledger.store, 0
+    before = store.size()
+    while rows := store.last_linked(key, before, 32):
+        for row in rows:
+            if reader.may_read(decode_leaf(row.leaf)):
+                yield to_evidence(row)
+            elif (passed := passed + 1) == _UNREADABLE and readiness(ledger) == 1:
+                for each in search(ledger, reader, Query(kind=kind), row.seq):
+                    if (stored := store.row(each.id)) and key in (stored.lookups or "").split():
+                        yield each
+                return
+        before = rows[-1].seq
 
 
 def _holds(query: Query, evidence: Evidence) -> bool:

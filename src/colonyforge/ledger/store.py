@@ -190,6 +190,13 @@ class Store(ABC):
             is_light = sum(len(row.local) for row in found) < 2**22
             page = min(page * 4, _PAGE) if is_light else max(page // 4, 1)
 
+    def latest_rows(self, most: int) -> Iterator[Row]:
+        """Up to `most` of the last records, newest first."""
+        size = self.size()
+        for end in range(size, max(0, size - most), -_PAGE):
+            start = max(0, end - _PAGE)
+            yield from reversed(list(self.rows(start, end - start)))
+
     def linked(self, source: str, start: int = 0) -> list[Row]:
         condition = "links.source = ? AND links.seq >= ? ORDER BY links.seq"
         return self._rows("links JOIN records USING (seq)", condition, source, start)
@@ -201,6 +208,26 @@ class Store(ABC):
             values.append(unless)
         condition += "ORDER BY links.seq DESC LIMIT ?"
         return self._rows("links JOIN records USING (seq)", condition, *values, limit)
+
+    def unclosed(self, source: str, closing: str, start: int, end: int) -> list[str]:
+        """The ids under `source` in a range of indexes, with nothing under `closing` and the id."""
+        query = """SELECT id FROM links JOIN records USING (seq)
+            WHERE links.source = ? AND links.seq >= ? AND links.seq < ?
+            AND NOT EXISTS (SELECT 1 FROM links later WHERE later.source = ? || id)
+            ORDER BY links.seq"""
+        return [found for (found,) in self._run(query, source, start, end, closing)]
+
+    def children(self, source: str) -> Iterator[Brief]:
+        """As `linked`, but a page at a time and without payloads."""
+        query = f"""SELECT records.seq, id, leaf, lookups FROM links JOIN records USING (seq)
+            WHERE links.source = ? AND links.seq > ? ORDER BY links.seq LIMIT {_PAGE}"""
+        after = -1
+        while True:
+            found = self._run(query, source, after)
+            yield from map(Brief._make, found)
+            if len(found) < _PAGE:
+                return
+            after = found[-1][0]
 
     def links(self) -> Iterator[tuple[str, int]]:
         query = (
@@ -295,6 +322,14 @@ def _is_away(row: Row) -> bool:
 
 def as_array(items: Collection[str] | Collection[int]) -> str:
     return msgspec.json.encode(items).decode()
+
+
+def still_on_disk() -> ColonyError:
+    message = (
+        "The content is erased, but a long read such as a backup keeps an old copy on disk. "
+        "Erase again once it has finished."
+    )
+    return ColonyError("ledger_unavailable", message)
 
 
 def unavailable(path: Path, error: Exception) -> ColonyError:
