@@ -60,6 +60,63 @@ def test_a_forge_runs_from_its_form(shop, visit, expect):
     }
 
 
+def test_a_refused_form_keeps_its_file(shop, visit, expect):
+    page = visit()
+    page.goto("/forges/quote")
+    page.get_by_label("Product").fill("tea")
+
+    def choose(content):
+        upload = {"name": "plan.txt", "mimeType": "text/plain", "buffer": content}
+        page.get_by_label("Drawing").set_input_files(upload)
+
+    choose(bytes(11 << 20))
+    press(page, "Run")
+    expect(page.get_by_role("alert")).to_contain_text("over 10 MB")
+    press(page, "Remove file")
+    expect(page.get_by_label("Drawing")).to_have_value("")
+    choose(b"a sketch")
+    press(page, "Run")
+    expect(page.get_by_label("Customer")).to_be_focused()
+    expect(page.get_by_role("alert")).to_have_text("Some fields need another look.")
+    page.keyboard.type("Ann\n")
+    expect(page.locator("#result")).to_be_visible()
+    assert result_of(shop, page)["drawing"] == "a sketch"
+
+
+def test_a_checked_claim_is_corrected_and_shows_its_source(visit, expect):
+    page, claim = visit(), "孔乙己是站着喝酒而穿长衫的唯一的人。"
+    text = "The ferry runs at dawn.\n\n" * 40 + claim
+    page.goto("/forges/factcheck")
+    page.get_by_label("Text", exact=True).fill(text)
+    page.get_by_label("Claim").fill("?")
+    press(page, "Run")
+    expect(page.locator(".notice")).to_contain_text("Give it with “Claim”")
+    page.get_by_role("link", name="Correct the input").click()
+    expect(page.get_by_label("Text", exact=True)).to_have_value(text)
+    page.get_by_label("Claim").fill(claim)
+    press(page, "Run")
+    expect(page.get_by_role("heading", name="Supported by the text", exact=True)).to_be_visible()
+    expect(page.locator("mark.chosen")).to_have_text(claim)
+    expect(page.locator("mark.chosen")).to_be_in_viewport()
+
+
+def test_pages_fit_a_phone_and_name_their_fields(shop, visit):
+    long = "x" * 300 + "孔" * 100
+    answer = shop.execute("complain", {"text": long})[1]["evidence_id"]
+    rows = [dict.fromkeys("abcdef", long)] * 2
+    run = shop.execute("confirm", {"value": {long: rows}, "shape": {}})[1]["run_id"]
+    paths = ["", "forges/quote", "editor", "runs", f"runs/{run}", "inbox", "evidence?state=valid"]
+    paths += [f"evidence/{answer}", f"evidence/{answer}/revoke", "colonies", "colonies/support"]
+    page = visit()
+    page.set_viewport_size({"width": 375, "height": 700})
+    unnamed = "fields => fields.filter(f => !f.labels.length && !f.ariaLabel).map(f => f.name)"
+    for path in paths:
+        assert page.goto(f"/{path}").ok
+        assert page.evaluate("document.documentElement.scrollWidth") == 375, path
+        fields = page.locator("input:not([type=hidden]), select, textarea")
+        assert fields.evaluate_all(unnamed) == [], path
+
+
 def test_a_second_identity_edits_and_approves_a_step(visit, expect):
     caller, approver = visit("caller"), visit("approver")
     caller.goto("/forges/restock")

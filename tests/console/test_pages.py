@@ -1,5 +1,6 @@
 """The console over plain HTTP: sessions, roles and guards."""
 
+import asyncio
 import html
 import json
 import os
@@ -18,7 +19,9 @@ from urllib.parse import urlencode
 import pytest
 
 from colonyforge import ColonyError
-from colonyforge.ledger import Ledger
+from colonyforge.forges.run import RUNS
+from colonyforge.ledger import Entry, Ledger, Record, new_id
+from colonyforge.ledger.index import INDEX_FILE
 from colonyforge.router import tokens
 
 HOSTILE = '</text></svg><script>alert(1)</script>" onload="x'
@@ -220,6 +223,52 @@ def test_a_written_plan_is_edited_in_fields(write, scripted, serve, eventually):
     ]
 
 
+def test_a_browser_gets_a_page_for_a_wrong_address_and_a_program_gets_json(shop):
+    visitor = Visitor(shop, "caller")
+    assert visitor.get("/nowhere", Accept="text/html") == 404
+    assert "No page has this address" in visitor.text
+    for path, accepted in [("/nowhere", "*/*"), ("/v1/nowhere", "text/html")]:
+        assert visitor.get(path, Accept=accepted) == 404
+        assert json.loads(visitor.text)["error"]["code"] == "not_found"
+
+
+def test_a_change_shows_every_line_that_changes(shop):
+    changes = {"forges": {"rule": "prompt: |\n  Go.\n  --- a\n  @@ -1 +1 @@\n"}}
+    terms = {"colony": "support", "change_reason": "New", "approver_id": "lead"}
+    change = shop.send("PUT", "/v1/config", terms | {"changes": changes}, "admin")[1]
+    visitor = Visitor(shop, "auditor")
+    visitor.get(f"/changes/{change['change_id']}")
+    lines = re.findall(r'<span class="(file|added|removed)">(.*?)</span>', visitor.text)
+    added = [("added", f"+{line}") for line in changes["forges"]["rule"].splitlines()]
+    assert lines == [("file", "colonies/support/forges/rule.yaml"), *added]
+
+
+async def test_pages_of_a_large_ledger_say_what_they_leave_out(shop):
+    mine = shop.execute("complain", {"text": "cold tea"}, "mei:caller")[1]["evidence_id"]
+    runs = shop.send("GET", "/v1/runs", who="mei:caller")[1]["runs"]
+
+    def start(caller, lookups=(RUNS,)):
+        record = Record("input", "busy", "support", caller, (mine,), id=(run := new_id()), run=run)
+        return Entry(record, {"data": None, "background": False}, lookups)
+
+    with closing(Ledger(shop.home)) as ledger:
+        await ledger.append(start("mei", lookups=()))  # as a rehearsal is, which nobody lists
+        await asyncio.gather(*(ledger.append(start("app")) for _ in range(3100)))
+    assert shop.send("GET", "/v1/runs", who="mei:caller")[1]["runs"] == runs != []
+    assert (shop.home / INDEX_FILE).exists()
+
+    admin, path = await asyncio.to_thread(Visitor, shop, "admin"), f"/evidence/{mine}"
+    for page, partly, wholly in [
+        (path, "Look further", "3,101 × Input"),
+        (f"{path}/revoke", "Revoke all of it", "Revoke 3,102 records"),
+    ]:
+        admin.get(page)
+        assert partly in admin.text and wholly not in admin.text
+        admin.get(f"{page}?all=1")
+        assert wholly in admin.text and partly not in admin.text
+    assert shop.send("POST", f"/v1{path}/revoke", {"reason": "a", "reach": 5}, "admin")[0] == 400
+
+
 def test_graphs_become_lists_without_graphviz(write, serve, tmp_path):
     write("site/sitecustomize.py", "import sys\nsys.modules['pygraphviz'] = None")
     server = serve(Path(__file__).parent / "shop", PYTHONPATH=tmp_path / "site")
@@ -282,7 +331,7 @@ def test_results_get_their_views_and_stay_text(write, serve, eventually):
 
     counts = dict.fromkeys(("kept", "repaired", "rejected", "read", "doubts"), 1)
     tables = {"table": "名\n", "changes": "line,before\n2,<script>\n"}
-    assert "<td><span><script></span>" in shown(rules=[], notes=[], contents=tables, **counts)
+    assert "<span><script></span>" in shown(rules=[], notes=[], contents=tables, **counts)
     visitor.get(visitor.at + "/tables/table")
     assert visitor.text == "\ufeff名\n"
     assert "<h2>Answer</h2>" in shown(people="not a graph", **{HOSTILE: [{"a": 1}, {"b": []}]})

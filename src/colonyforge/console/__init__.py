@@ -14,4 +14,4 @@ _SECTIONS = (sign_in, forges, editor, runs, inbox, evidence, colonies)
 def console_routes(runtime: Runtime) -> list[Route]:
     site = Site(runtime)
     pages = [site.route(page) for section in _SECTIONS for page in section.pages.listed]
-    return [*pages, Route("/console/{name}", asset)]
+    return [*pages, Route("/console/{name}", asset), site.last_route()]

@@ -11,7 +11,8 @@ from urllib.parse import quote
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
-from starlette.routing import Route
+from starlette.routing import Match, Route
+from starlette.types import Scope
 
 from colonyforge.api import OPERATIONS, Operation, Session
 from colonyforge.console.fields import Entered, Upload
@@ -121,6 +122,20 @@ def go(*parts: str, done: str = "") -> Response:
     return RedirectResponse(f"{path}?done={done}" if done else path, 303)
 
 
+class _Stray(Route):
+    """Takes a browser's visit to any other address. Programs still get the API's refusal."""
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        wants_page = b"text/html" in dict(scope["headers"]).get(b"accept", b"")
+        if wants_page and scope.get("method") == "GET" and not scope["path"].startswith("/v1/"):
+            return super().matches(scope)
+        return Match.NONE, {}
+
+
+async def _no_page(visit: Visit, path: str) -> Response:
+    raise ColonyError("not_found", "No page has this address.")
+
+
 class Site:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -128,7 +143,10 @@ class Site:
         self._cookie = f"colony_{runtime.ledger.key('console cookie')[1:13]}"
         self._sent: dict[str, asyncio.Task[Response]] = {}
 
-    def route(self, page: Page) -> Route:
+    def last_route(self) -> Route:
+        return self.route(Page("GET", "/{path:path}", _no_page, None, public=False), _Stray)
+
+    def route(self, page: Page, kind: type[Route] = Route) -> Route:
         async def endpoint(request: Request) -> Response:
             visit = Visit(request, self._runtime, self._cookie)
             try:
@@ -141,7 +159,7 @@ class Site:
             response.raw_headers = [*response.raw_headers, *headers]
             return response
 
-        return Route(page.path, endpoint, methods=[page.method])
+        return kind(page.path, endpoint, methods=[page.method])
 
     async def _answer(self, page: Page, visit: Visit) -> Response:
         request = visit.request

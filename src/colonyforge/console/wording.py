@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import quote
 
@@ -40,8 +40,8 @@ STATES = {
     "medium": ("Medium", "warn"),
     "low": ("Low", "plain"),
     "same": ("Same", "good"),
-    "changed": ("Changed", "warn"),
-    "broke": ("Broke", "bad"),
+    "changed": ("Different", "warn"),
+    "broke": ("Now fails", "bad"),
     "skipped": ("Skipped", "plain"),
 }
 """What to call each, and its tone."""
@@ -59,8 +59,8 @@ KINDS = {
     "join": "Steps joined",
     "config": "Configuration",
     "change": "Change",
-    "token": "Identity",
-    "pack": "Pack",
+    "token": "Token or sign-in",
+    "pack": "Evidence pack",
     "handover": "Hand-over",
     "request": "Approval request",
     "decision": "Decision",
@@ -71,6 +71,24 @@ KINDS = {
     "upload": "Upload",
     "task": "Worker's task",
 }
+
+RULES = {
+    "spaces": "Stray spaces",
+    "formula": "Spreadsheet formula",
+    "missing": "Stands for nothing",
+    "number": "Number format",
+    "date": "Date format",
+    "choice": "An allowed value",
+    "type": "Kind of value",
+    "spelling": "Spelling",
+    "dependency": "Other rows agree",
+    "shifted": "Wrong column",
+    "model": "The model's advice",
+}
+"""Why `clean` repaired a cell."""
+
+HEADINGS = {"subtask_name": "Task", "subtask_goal": "Goal", "main_task_goal": "Overall goal"}
+"""For the keys of a plan that a model wrote."""
 
 NOTICES = {
     "signed_out": "You have signed out.",
@@ -101,6 +119,42 @@ def label(name: object) -> str:
     return text[:1].upper() + text[1:]
 
 
+def heading(key: str) -> str:
+    return HEADINGS.get(key) or label(key)
+
+
+def what(record: dict[str, Any]) -> tuple[str, str]:
+    """What sort of record it is, and which."""
+    if record["kind"] == "change" and record["intent"].startswith("drift-"):
+        return "Drift watch", record["intent"].removeprefix("drift-")
+    return KINDS[record["kind"]], "" if record["kind"] in ("pack", "handover") else record["intent"]
+
+
+def question(title: str) -> str:
+    return re.sub(r"^Call '(.*)', which has side effects\?$", r"Take the action “\1”?", title)
+
+
+def without_commands(message: str) -> str:
+    """Without the advice to look something up in a terminal."""
+    return re.sub(r" `colony [^`]*` shows [^.]*\.$", "", message)
+
+
+def with_fields(message: str) -> str:
+    """The options that a built-in's message names, as its form names them."""
+    return re.sub(r"(?<= )--([a-z]+)\b", lambda found: f"“{label(found[1])}”", message)
+
+
+def diff_lines(diff: str) -> Iterator[tuple[str, str]]:
+    """Each line of a unified diff with its class, and its markers in words."""
+    for name, line in re.findall(r"--- (.+)\n\+\+\+ \1(?=\n@@)|(.+)", diff):
+        if name:
+            yield "file", name
+        elif place := re.fullmatch(r"@@ \S+ \+(\d+)\S* @@", line):
+            yield "muted", f"From line {max(1, int(place[1]))}"
+        else:
+            yield {"+": "added", "-": "removed"}.get(line[0], ""), line
+
+
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
@@ -111,7 +165,7 @@ def duration(seconds: float | None) -> str:
     if seconds < 1:
         return f"{max(1, seconds * 1000):.0f} ms"
     if seconds < 90:
-        return f"{seconds:.1f} s"
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     minutes = round(seconds / 60)
     return f"{minutes} min" if minutes < 120 else f"{minutes / 60:,.1f} h"
 
@@ -143,6 +197,7 @@ def columns(rows: list[Any]) -> list[str]:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "label": label,
+    "heading": heading,
     "counted": count,
     "duration": duration,
     "share": share,

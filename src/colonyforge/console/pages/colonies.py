@@ -15,8 +15,8 @@ from colonyforge.errors import ColonyError
 _HISTORY = 30
 _IDLE = {"calls": 0, "calls_per_s": 0, "errors": 0, "p50_ms": None, "p95_ms": None}
 _CULTURE = {
-    "temperature": ("number", "From 0, steady, to 2, varied. Empty leaves it to the model."),
-    "max_tokens": ("integer", "How long a reply may be. Empty leaves it to the model."),
+    "temperature": ("number", "How varied its replies are, from 0 to 2. Empty leaves it open."),
+    "max_tokens": ("integer", "How long a reply may be. Empty leaves it open."),
     "refusal_threshold": ("number", "It refuses when its confidence, from 0 to 1, is under this."),
     "knowledge_refresh": ("string", "How often its knowledge is read again, such as 30m or 1h."),
 }

@@ -4,7 +4,7 @@ import re
 from typing import Any
 from urllib.parse import urlencode
 
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 
 from colonyforge.api import evidence, proofs, recall, search
 from colonyforge.console.graphs import Edge, Node, picture
@@ -14,13 +14,14 @@ from colonyforge.console.site import Pages, Visit, go
 from colonyforge.console.wording import KINDS, STATES, as_json
 from colonyforge.errors import ColonyError
 from colonyforge.ledger import encode
-from colonyforge.ledger.lineage import remarks
+from colonyforge.ledger.lineage import MAX_READS
 
 _FILTERS = ("text", "kind", "state", "intent", "colony", "caller", "since", "until")
 _USABLE = ("valid", "expired")
 _PAGE = 30
 _NODES = 18
 _HAND_OVERS = 5
+_REACH = 3000  # links that a page follows, until its visitor asks for all
 
 pages = Pages()
 
@@ -34,19 +35,29 @@ async def find(visit: Visit) -> Response:
     ):
         return go("evidence", text)
     found: dict[str, Any] = {"evidence": [], "cursor": None}
+    ready = (await visit.ask(search.prepare_search))["ready"]
     try:
-        cursor = visit.query("cursor") or None
-        found = await visit.ask(search.search_evidence, limit=_PAGE, cursor=cursor, **wanted)
+        if ready == 1:
+            cursor = visit.query("cursor") or None
+            found = await visit.ask(search.search_evidence, limit=_PAGE, cursor=cursor, **wanted)
     except ColonyError as error:
         visit.error = error
     older = found["cursor"] and urlencode(wanted | {"cursor": found["cursor"]})
-    return await visit.show("search", records=found["evidence"], wanted=wanted, older=older)
+    return await visit.show(
+        "search", records=found["evidence"], wanted=wanted, older=older, ready=ready
+    )
+
+
+@pages.get("/search-index")
+async def indexing(visit: Visit) -> Response:
+    return JSONResponse(await visit.ask(search.prepare_search))
 
 
 @pages.get("/evidence/{id}")
 async def record(visit: Visit, id: str) -> Response:
     found = await visit.ask(evidence.get_evidence, id=id)
-    graph = await visit.ask(search.get_lineage, id=id, limit=_NODES)
+    reach = MAX_READS if visit.query("all") else _REACH
+    graph = await visit.ask(search.get_lineage, id=id, limit=_NODES, reach=reach)
     nodes = {node["id"]: _node(node) for node in graph["nodes"]}
     edges = [Edge(edge["from"], edge["to"]) for edge in graph["edges"]]
     passed = [
@@ -63,7 +74,7 @@ async def record(visit: Visit, id: str) -> Response:
         record=found,
         graph=graph,
         nodes=nodes,
-        remarks=remarks(graph),
+        reach=reach,
         picture=await picture(nodes, edges, "TB") if edges else None,
         hand_overs=[await visit.ask(evidence.get_evidence, id=one) for one in passed[:_HAND_OVERS]],
     )
@@ -94,7 +105,10 @@ async def content(visit: Visit, id: str) -> Response:
 
 @pages.get("/evidence/{id}/revoke")
 async def preview(visit: Visit, id: str) -> Response:
-    falls = await visit.ask(recall.revoke_evidence, id=id, reason="A preview.", dry_run=True)
+    reach = None if visit.query("all") else _REACH
+    falls = await visit.ask(
+        recall.revoke_evidence, id=id, reason="A preview.", dry_run=True, reach=reach
+    )
     return await visit.show(
         "revoke", record=await visit.ask(evidence.get_evidence, id=id), falls=falls
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from colonyforge.api import calls, config, drafts
+from colonyforge.api import calls, config, drafts, runs
 from colonyforge.console.forms import Form
 from colonyforge.console.site import Pages, Visit, go
 from colonyforge.console.snippets import snippets
@@ -35,6 +35,8 @@ async def catalogue(visit: Visit) -> Response:
 @pages.get("/forges/{name}")
 async def forge(visit: Visit, name: str) -> Response:
     intent, form = await _form(visit, name)
+    if run_id := visit.query("from"):
+        form.showing((await visit.ask(runs.get_run, id=run_id)).get("input"))
     return await _show(visit, intent, form, form.read(form.entered, strict=False))
 
 

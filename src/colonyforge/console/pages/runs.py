@@ -20,7 +20,7 @@ _ANY_PLAN = {"type": ["object", "array"]}
 _TASK = {
     "subtask_name": {"type": "string", "title": "Name"},
     "subtask_goal": {"type": "string", "title": "Goal"},
-    "depends_on": {"type": "array", "title": "After", "items": {"type": "string"}},
+    "depends_on": {"type": "array", "title": "Depends on", "items": {"type": "string"}},
 }
 _PLAN: dict[str, Any] = {
     "required": ["tasks"],
@@ -81,9 +81,12 @@ async def listing(visit: Visit) -> Response:
 async def run(visit: Visit, id: str) -> Response:
     found = await visit.ask(runs.get_run, id=id)
     has_result = found["status"] == "finished" and "result" in found
+    error = found.get("error") or {}
+    was_refused = found["status"] == "failed" and error.get("code") == "invalid_input"
     return await visit.show(
         "run",
         run=found,
+        can_correct=was_refused and found["intent"] in await intents_of(visit),
         progress=await visit.ask(progress.get_progress, id=id),
         forms=await decisions(visit, found),
         shown=await present(found["result"], found["input"]) if has_result else None,

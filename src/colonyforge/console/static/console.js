@@ -3,6 +3,7 @@
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const one = (selector, within = document) => within.querySelector(selector);
+const changed = (field) => field.dispatchEvent(new Event("input", { bubbles: true }));
 const pause = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
 
 function on(type, selector, act) {
@@ -13,9 +14,14 @@ function on(type, selector, act) {
 }
 
 const times = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
-for (const time of all("time")) {
-  time.title = time.dateTime;
-  time.textContent = times.format(new Date(time.dateTime));
+
+function prepare() {
+  for (const time of all("time")) {
+    time.title = time.dateTime;
+    time.textContent = times.format(new Date(time.dateTime));
+  }
+  all("[data-sentence]").slice(0, 1).forEach(highlight);
+  (one("[aria-invalid]") ?? one(".notice[role=alert]") ?? one("[data-focus]"))?.focus();
 }
 
 // Forms
@@ -32,7 +38,7 @@ on("click", "[data-remove]", (button) => {
   const list = button.closest("fieldset");
   button.closest(".row").remove();
   one(":scope > [data-add]", list).focus();
-  list.dispatchEvent(new Event("input", { bubbles: true }));
+  changed(list);
 });
 
 on("keydown", "textarea.line", (field, event) => {
@@ -72,7 +78,43 @@ on("click", "[data-copy]", async (button) => {
   button.textContent = "Copy";
 });
 
-(one("[aria-invalid]") ?? one(".notice[role=alert]") ?? one("[data-focus]"))?.focus();
+// A browser empties file fields on a new page, so a form with files is sent from this one.
+
+const withFiles = (form) => all("[type=file]", form).filter((field) => field.files.length);
+
+on("input", "[type=file]", (field) => (field.nextElementSibling.hidden = !field.files.length));
+on("click", "[data-unchoose]", (button) => {
+  const field = button.previousElementSibling;
+  field.value = "";
+  field.focus();
+  changed(field);
+});
+
+on("submit", "form", async (form, event) => {
+  if (!withFiles(form).length) return;
+  event.preventDefault();
+  const body = new FormData(form, event.submitter);
+  const answer = await fetch(form.getAttribute("action"), { method: "POST", body }).catch(() => null);
+  if (answer?.redirected) return location.assign(answer.url);
+  const page = new DOMParser().parseFromString((await answer?.text()) ?? "", "text/html");
+  event.submitter?.removeAttribute("aria-busy");
+  if (one("main form[enctype]", page)) {
+    one("main").replaceWith(one("main", page));
+    for (const earlier of withFiles(form)) {
+      const field = document.getElementById(earlier.id);
+      if (field?.type !== "file") continue;
+      field.files = earlier.files;
+      changed(field);
+    }
+  } else {
+    all(".notice[role=alert]").forEach((notice) => notice.remove());
+    one("main").insertAdjacentHTML("afterbegin", '<p class="notice bad" role="alert" tabindex="-1">');
+    const lost = "It could not be sent. Choose the files again if they have changed, or try later.";
+    one("[role=alert]").textContent = one("[role=alert] p, p[role=alert]", page)?.textContent ?? lost;
+  }
+  one("[data-unless-kept]")?.remove();
+  prepare();
+});
 
 // A summary's sentences and their sources
 
@@ -89,7 +131,8 @@ on("click", "[data-sentence]", (sentence, event) => {
   highlight(sentence);
   one(".source-text")?.scrollIntoView({ block: "nearest" });
 });
-all("[data-sentence]").slice(0, 1).forEach(highlight);
+
+prepare();
 
 // A graph that is too large opens on the record that it is about.
 for (const node of all(".graph .self")) {
@@ -121,10 +164,20 @@ async function follow(part) {
 }
 all("[data-live]").forEach(follow);
 
+all("[data-indexing]").forEach(async (bar) => {
+  while (bar.value < 1) {
+    await pause(1000);
+    const answer = await fetch("/search-index").catch(() => null);
+    if (answer) bar.value = answer.ok ? (await answer.json()).ready : 1;
+  }
+  location.reload();
+});
+
 all("[data-count]").forEach(async (badge) => {
+  const show = (text) => Object.assign(badge, { textContent: text, hidden: !text });
+  show(sessionStorage.waiting); // so that the menu does not jump on every page
   const answer = await fetch("/inbox/count").catch(() => null);
   if (!answer?.ok) return;
   const { count, more } = await answer.json();
-  badge.textContent = more ? `${count}+` : count;
-  badge.hidden = !count;
+  show((sessionStorage.waiting = `${count || ""}${more ? "+" : ""}`));
 });
