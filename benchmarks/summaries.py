@@ -150,21 +150,22 @@ def report(options: argparse.Namespace) -> None:
     for side in list(SIDES)[: 1 if options.alone else None]:
         row = run(side, options)
         bound = (math.ceil(row["calls"] / CONCURRENCY) + row["depth"] - 1) * options.latency
+        slowness = row["seconds"] / bound if bound else math.nan  # an instant model sets no bound
         shares = [calls / row["calls"] for calls in row["again"]]
         print(
             f"| {side} | {row['chunks']} | {row['calls']} | {row['tokens']:,} "
-            f"| {row['seconds']:.1f} | {row['seconds'] / bound:.2f}x | {row['cpu']:.1f} "
+            f"| {row['seconds']:.1f} | {f'{slowness:.2f}x' if bound else '-'} | {row['cpu']:.1f} "
             f"| {row['megabytes']:.0f} | {statistics.mean(shares):.1%}, "
             f"at worst {max(shares):.1%} |",
             flush=True,
         )
         goals = goals or [
-            ("S8, time against the bound", row["seconds"] / bound, 1.05),
+            ("S8, time against the bound", slowness, 1.05),
             ("S8, calls for each chunk", row["calls"] / row["chunks"], 1.25),
             ("S9, percent of the calls after an edit, at worst", 100 * max(shares), 3),
         ]
     print()
-    for name, reached, most in goals:
+    for name, reached, most in (goal for goal in goals if not math.isnan(goal[1])):
         print(f"- {name}: {reached:.2f}, goal {most:g}, {'met' if reached <= most else 'missed'}")
 
 
@@ -179,6 +180,8 @@ def main() -> None:
     options = parser.parse_args()
     if not options.file.is_file():
         parser.error("set COLONY_TEST_DATA to the folder of public evaluation data, or give --file")
+    if options.latency < 0 or options.edits < 1:
+        parser.error("--latency is at least 0, and --edits at least 1")
     if not options.side:
         report(options)
         return

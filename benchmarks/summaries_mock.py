@@ -19,6 +19,7 @@ from colonyforge.library.summarize.verify import DECOYS
 
 _MARK = re.compile(r"round(x+)")
 _SENTENCE = re.compile(r"[^.!?。\n]{12,}")
+_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{3,}")
 _FALSE = {decoy.text for decoy in DECOYS}
 
 
@@ -27,6 +28,8 @@ def reply(prompt: str, schema: str, depth: int) -> str:
         claims = map(json.loads, prompt.splitlines())
         verdicts = [{"id": one["id"], "supported": one["claim"] not in _FALSE} for one in claims]
         return json.dumps({"verdicts": verdicts})
+    if "pronouns" in schema:
+        return json.dumps(_reading(json.loads(prompt)["passage"]))
     numbered = re.findall(r"^\[(\d+)\] (.{12,})", prompt, re.M) if schema else []
     lines = numbered or list(enumerate(_SENTENCE.findall(prompt)))
     picked = sorted(random.Random(prompt).sample(range(len(lines)), min(5, len(lines))))
@@ -37,6 +40,18 @@ def reply(prompt: str, schema: str, depth: int) -> str:
     if schema:
         return json.dumps({"sentences": written})
     return " ".join(one["text"] for one in written)
+
+
+def _reading(passage: str) -> dict[str, Any]:
+    """For `relations`: the commonest names, and that those who share a sentence know each other."""
+    names = [name for name, _ in Counter(_NAME.findall(passage)).most_common(6)]
+    relations = [
+        {"a": present[0], "b": present[1], "relation": "knows", "quote": sentence}
+        for sentence in _SENTENCE.findall(passage)
+        if len(present := [name for name in names if name in sentence]) > 1
+    ]
+    people = [{"name": name, "aliases": []} for name in names]
+    return {"people": people, "relations": relations[:3], "pronouns": []}
 
 
 def _opening(line: str) -> str:

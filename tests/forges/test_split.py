@@ -102,6 +102,15 @@ def test_an_edit_changes_only_nearby_chunks():
         assert 1 <= len(pieces(edited) - before) <= 4
 
 
+@pytest.mark.parametrize("gap", ["\n\n", " "], ids=["paragraphs", "one line"])
+def test_a_text_is_cut_the_same_a_window_at_a_time(monkeypatch, gap):
+    text = gap.join(prose(600))
+    whole = chunks(text, 300)
+    monkeypatch.setattr("colonyforge.forges.split._WINDOW", 5000)
+    assert len(text) > 100_000
+    assert chunks(text, 300) == whole
+
+
 def test_no_two_neighbouring_runs_would_fit_together():
     rng = random.Random(1)
     sizes = [rng.randint(1, 40) for _ in range(500)]

@@ -9,8 +9,10 @@ import pytest
 from fpdf import FPDF
 
 from colonyforge import ColonyError, Runtime
+from colonyforge.grounding import Claim, missing
 from colonyforge.library.summarize import Summary
 from colonyforge.library.summarize.verify import DECOYS
+from colonyforge.models.embedded.engine import start_engine
 from colonyforge.testing import Scripted, ScriptedModel
 
 STORY = (Path(__file__).parents[2] / "examples" / "story.txt").read_text(encoding="utf-8")
@@ -341,3 +343,25 @@ async def test_a_whole_novel_is_read(tmp_path, data, name):
     shown = sum(len(line) for request in model.requests for _, line in numbered(request))
     assert 0.95 < shown / len(text) < 1.1
     assert summary.citations[-1].end > 0.99 * len(text)
+
+
+@pytest.mark.real_model
+def test_a_real_model_on_the_wire_reads_every_chunk_and_nothing_false_is_printed(colony, write):
+    text = "\n\n".join(STORY.split("\n\n")[:7])
+    engine = start_engine("HuggingFaceTB/SmolLM2-135M-Instruct", context=2048, slots=2)
+    env = {"OPENAI_BASE_URL": engine.base_url, "OPENAI_API_KEY": engine.api_key}
+    env |= {"COLONY_MODEL_CONTEXT": "800", "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+    flags = "--file", write("story.txt", text), "--model", "openai:small", "--limit", 30, "--json"
+    try:
+        envelope = json.loads(colony("run", "summarize", *flags, env=env).stdout)
+    finally:
+        engine.stop()
+    assert envelope["status"] == "ok", envelope
+    summary = Summary(**envelope["result"])
+    assert summary.coverage == 1
+    assert envelope["usage"]["model_calls"] >= 3
+    assert envelope["usage"]["input_tokens"] > len(text) // 5
+    assert 0 < len(summary.summary.split()) <= 30
+    for index, sentence in enumerate(summary.sentences):
+        assert (passage := cited(summary, text, index))
+        assert not missing(Claim(sentence.removeprefix("[Someone says] "), passage))

@@ -10,17 +10,23 @@ import stat
 import sys
 import threading
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from html.parser import HTMLParser
-from pathlib import Path, PurePath
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import AnyStr, BinaryIO
 from xml.etree import ElementTree
 
 from colonyforge.errors import ColonyError
+from colonyforge.files.html import html_text, tidy
+from colonyforge.files.streams import Decoder
 from colonyforge.files.text import MAX_FILE_BYTES, decode, reading
 
 MAX_UNPACKED_BYTES = 256 * 2**20
+MAX_STREAMED_BYTES = 2 * 2**30
 
+_WHOLE_BYTES = 2**20  # a smaller file is decoded at one go
 _UNWANTED = re.compile(r"[.].*|~\$.*|#.*#|.*(~|\.sw[op]|\.tmp)|Thumbs\.db|desktop\.ini", re.I)
 _HTML_START = re.compile(r"\s*(<\?xml[^>]*>\s*)?(<!--[^>]*>\s*)*<(!doctype\s+html|html)\b", re.I)
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # also the wrapper of a password-protected Office file
@@ -29,38 +35,94 @@ _pdfium_lock = threading.Lock()  # PDFium is not thread-safe, even across docume
 
 def read_document(path: Path | str) -> str:
     """The text of a file, of standard input for `-`, or of a folder's documents in order."""
+    return "".join(document_blocks(path, MAX_FILE_BYTES))
+
+
+def document_blocks(path: Path | str, limit: int = MAX_STREAMED_BYTES) -> Iterator[str]:
+    """As `read_document`, a block at a time. Only plain text is never held whole."""
     if path == "-":
-        name = "standard input"
-        return document_text(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), name)
-    if not Path(path).is_dir():
-        return document_text(read_bytes(Path(path)), str(path))
-    parts, size = [], 0
-    for name, file in list_files(Path(path)).items():
-        parts.append(f"# {name}\n\n{read_document(regular(file)).rstrip()}\n")
-        size += len(parts[-1])
-        _check_size(size, str(path))
-    if not parts:
-        raise ColonyError("invalid_input", f"{path} holds no documents. Check the path.")
-    return "\n".join(parts)
+        yield from _blocks(sys.stdin.buffer, "standard input", limit)
+    elif Path(path).is_dir():
+        yield from _limited(_folder_blocks(Path(path), limit), str(path), limit)
+    else:
+        with reading(path), Path(path).open("rb") as file:
+            _check_size(os.fstat(file.fileno()).st_size, str(path), limit)
+            yield from _blocks(file, str(path), limit)
+
+
+def _folder_blocks(folder: Path, limit: int) -> Iterator[str]:
+    if not (files := list_files(folder)):
+        raise ColonyError("invalid_input", f"{folder} holds no documents. Check the path.")
+    for number, (name, file) in enumerate(files.items()):
+        yield "\n" * bool(number) + f"# {name}\n\n"
+        blank = ""  # held back, since a file's last blank lines are left out
+        for block in document_blocks(regular(file), limit):
+            if words := block.rstrip():
+                yield blank + words
+                blank = ""
+            blank += block[len(words) :]
+        yield "\n"
+
+
+def _blocks(stream: BinaryIO, name: str, limit: int) -> Iterator[str]:
+    with reading(name):
+        head = stream.read(_WHOLE_BYTES)
+        if len(head) < _WHOLE_BYTES:
+            yield document_text(head, name)
+            return
+        if not (_is_pdf(head, name) or _is_word(head, name)):
+            rest = iter(partial(stream.read, _WHOLE_BYTES), b"")
+            blocks = _decoded(_limited(chain([head], rest), name, limit), name)
+            opening = next(blocks)
+            if _is_html(opening, name):
+                yield html_text("".join(_limited(chain([opening], blocks), name, MAX_FILE_BYTES)))
+            else:
+                yield from chain([opening], blocks)
+            return
+        yield document_text(head + stream.read(MAX_FILE_BYTES), name)
+
+
+def _decoded(blocks: Iterable[bytes], name: str) -> Iterator[str]:
+    decoder, line_ends = Decoder(name), io.IncrementalNewlineDecoder(None, translate=True)
+    for data in chain(blocks, [b""]):
+        yield line_ends.decode(decoder.decode(data, final=not data), final=not data)
+
+
+def _limited(blocks: Iterable[AnyStr], name: str, limit: int) -> Iterator[AnyStr]:
+    size = 0
+    for block in blocks:
+        _check_size(size := size + len(block), name, limit)
+        yield block
 
 
 def document_text(data: bytes, name: str) -> str:
     """The text of the file called `name`. Its content outranks its suffix."""
     _check_size(len(data), name)
-    suffix = PurePath(name).suffix.lower()
-    if data.lstrip()[:5] == b"%PDF-" or (data and suffix == ".pdf"):
+    if _is_pdf(data, name):
         text = _pdf_text(data, name)
-    elif is_office(data) or (data and suffix == ".docx"):
+    elif _is_word(data, name):
         text = _word_text(data, name)
-    else:
-        text = decode(data, name)
-        if text.startswith("{\\rtf"):
-            raise ColonyError("invalid_input", f"{name} is rich text. Save it as .docx or .txt.")
-        if suffix in (".html", ".htm", ".xhtml") or _HTML_START.match(text[:2000]):
-            text = _html_text(text)
+    elif _is_html(text := decode(data, name), name):
+        text = html_text(text)
     if not text.strip():
         raise ColonyError("invalid_input", f"{name} has no text. Name a file that has some.")
     return text
+
+
+def _is_pdf(data: bytes, name: str) -> bool:
+    return data.lstrip()[:5] == b"%PDF-" or bool(data and name.lower().endswith(".pdf"))
+
+
+def _is_word(data: bytes, name: str) -> bool:
+    return is_office(data) or bool(data and name.lower().endswith(".docx"))
+
+
+def _is_html(text: str, name: str) -> bool:
+    if text.startswith("{\\rtf"):
+        raise ColonyError("invalid_input", f"{name} is rich text. Save it as .docx or .txt.")
+    return name.lower().endswith((".html", ".htm", ".xhtml")) or bool(
+        _HTML_START.match(text[:2000])
+    )
 
 
 def read_bytes(path: Path) -> bytes:
@@ -124,9 +186,9 @@ def office_archive(data: bytes, name: str, suffix: str) -> Iterator[zipfile.ZipF
         raise ColonyError("invalid_input", message) from error
 
 
-def _check_size(size: int, name: str) -> None:
-    if size > MAX_FILE_BYTES:
-        raise ColonyError("too_large", f"{name} is over {MAX_FILE_BYTES // 2**20} MB. Split it.")
+def _check_size(size: int, name: str, limit: int = MAX_FILE_BYTES) -> None:
+    if size > limit:
+        raise ColonyError("too_large", f"{name} is over {limit // 2**20:,} MB. Split it.")
 
 
 def _natural(path: Path) -> tuple[list[str | int], str]:
@@ -169,7 +231,7 @@ def _word_text(data: bytes, name: str) -> str:
         body = next(part for part in names if re.fullmatch(r"word/document\d*\.xml", part))
         notes = [part for part in names if re.fullmatch(r"word/(foot|end)notes\.xml", part)]
         text = "".join(_word(ElementTree.fromstring(archive.read(part))) for part in [body, *notes])
-    return _tidy(text)
+    return tidy(text)
 
 
 _WORD_MARKS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
@@ -192,65 +254,3 @@ def _word(element: ElementTree.Element) -> str:
         if heading := re.fullmatch(r"heading ?([1-6])|title", style_name, re.I):
             text = "#" * int(heading[1] or 1) + " " + text
     return text + "\n\n" if tag in ("p", "tbl") else _WORD_MARKS.get(tag, text)
-
-
-class _Page(HTMLParser):
-    """Gathers the text that a browser would show."""
-
-    UNSEEN = re.compile("script|style|template|noscript|svg")
-    BLOCK = re.compile(
-        "p|div|h[1-6]|title|section|article|header|footer|nav|main|aside|blockquote|pre|table"
-        "|[oud]l|hr|form|figure|figcaption|address|details|summary|body"
-    )
-    LINE = re.compile("br|tr|li|d[td]|option|caption")
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.parts: list[str] = []
-        self.unseen: list[str] = []
-        self.preformatted = False
-        self.cells = 0
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        if self.UNSEEN.fullmatch(tag):
-            self.unseen.append(tag)
-        elif self.unseen:
-            return
-        elif self.BLOCK.fullmatch(tag):
-            self.preformatted |= tag == "pre"
-            level = int(tag[1]) if tag[1:].isdigit() else int(tag == "title")
-            self.parts.append("\n\n" + "#" * level + " " * bool(level))
-        elif self.LINE.fullmatch(tag):
-            self.parts.append("\n- " if tag == "li" else "\n")
-            self.cells *= tag != "tr"
-        elif tag in ("td", "th"):
-            self.parts.append(" | " if self.cells else "")
-            self.cells += 1
-
-    def handle_endtag(self, tag: str) -> None:
-        if tag in self.unseen:
-            del self.unseen[self.unseen.index(tag) :]
-        elif not self.unseen and self.BLOCK.fullmatch(tag):
-            self.preformatted &= tag != "pre"
-            self.parts.append("\n\n")
-
-    def handle_data(self, data: str) -> None:
-        if not self.preformatted:
-            data = re.sub(r"\s+", " ", data)
-            if not self.parts or self.parts[-1][-1:] in " \n":
-                data = data.lstrip()
-        if data and not self.unseen:
-            self.parts.append(data)
-
-
-def _html_text(markup: str) -> str:
-    page = _Page()
-    # A browser takes any `<![...]>` for a comment, where the parser fails on all but a few.
-    page.feed(markup.replace("<![", "<! ["))
-    page.close()
-    return _tidy("".join(page.parts))
-
-
-def _tidy(text: str) -> str:
-    lines = "\n".join(line.rstrip() for line in text.split("\n"))
-    return re.sub(r"\n{3,}", "\n\n", lines).strip("\n") + "\n"

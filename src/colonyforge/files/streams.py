@@ -76,7 +76,7 @@ class Decoder:
 
     def feed(self, data: bytes, *, final: bool = False) -> str:
         """The lines that `data` completes."""
-        text = self._unfinished + self._decode(data, final)
+        text = self._unfinished + self.decode(data, final)
         if not self._line_end and ("\n" in text or "\r" in text[:-1]):
             # Where lines end in LF, a lone CR is data: it must not shift the line numbers.
             self._line_end = "\n" if "\n" in text else "\r"
@@ -91,7 +91,8 @@ class Decoder:
         self._unfinished = text[end : end + MAX_LINE]
         return text[:end]
 
-    def _decode(self, data: bytes, final: bool) -> str:
+    def decode(self, data: bytes, final: bool) -> str:
+        """The characters that `data` completes, whatever their lines. In place of `feed`."""
         if self._codec is None:
             head = b"" if self._line_end else data[:_SAMPLE_BYTES]
             if data.isascii() and not _CONTROL.search(head):
@@ -109,7 +110,7 @@ class Decoder:
         # Wide encodings and binary files show at the start; others only in their foreign lines.
         narrow = self._line_end or len(_CONTROL.findall(sample)) * 100 < len(sample)
         if narrow and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            foreign = (line for line in data.split(b"\n") if not line.isascii())
+            foreign = (line for line in data.splitlines() if not line.isascii())
             sample = _CONTROL.sub(b"", b"\n".join(foreign)[:_SAMPLE_BYTES])
             text = codecs.getincrementaldecoder("utf-8")("replace").decode(sample)
             beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))

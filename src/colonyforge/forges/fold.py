@@ -1,5 +1,6 @@
 """Carry a memory from each item to the next, without making a long input one serial chain."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
@@ -37,6 +38,7 @@ async def fold(
         memory = start()
         for index in run:
             memory = await step(ctx, memory, items[index])
+            await asyncio.sleep(0)  # a resumed step awaits nothing, and would hold up live ones
             done += 1
             ctx.report(label, done, len(items))
         return memory

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from colonyforge.errors import ColonyError
+from colonyforge.files.long_text import LongText
 from colonyforge.models.tokens import estimate_tokens
 
 HAN = "\u3400-\u9fff\uf900-\ufaff"
@@ -35,6 +36,9 @@ _COMMON_OPENER = re.compile(r"The|This|That|It|He|She|They|We|But|In")
 _SPEECH_TAG = re.compile(r"""[?!][”’"']\s+(?:[A-Z][\w.]*\s+){1,2}(?:said|asked|cried|replied)\b""")
 _PAUSES = (re.compile(r"[;；,，、]\s*"), re.compile(r"\s+"))
 _WIDEST_WRAP = 160
+_WINDOW = 2**20  # characters that are cut into chunks at a time
+_UNSETTLED = 6  # chunks at the end of a window, which the text beyond it might still move
+_BREAK_REACH = 2000  # characters
 
 
 class Span(NamedTuple):
@@ -43,7 +47,7 @@ class Span(NamedTuple):
     start: int
     end: int
 
-    def of(self, text: str) -> str:
+    def of(self, text: str | LongText) -> str:
         return text[self.start : self.end]
 
 
@@ -68,7 +72,9 @@ def sentences(text: str) -> list[Span]:
     return [sentence for paragraph in paragraphs(text) for sentence in _sentences(text, paragraph)]
 
 
-def chunks(text: str, budget: int, size: Callable[[str], int] = estimate_tokens) -> list[Span]:
+def chunks(
+    text: str | LongText, budget: int, size: Callable[[str], int] = estimate_tokens
+) -> list[Span]:
     """Consecutive spans that together equal `text`, each of at most `budget` tokens.
 
     Cuts fall between paragraphs if they can, then between sentences, clauses, words and characters.
@@ -76,8 +82,37 @@ def chunks(text: str, budget: int, size: Callable[[str], int] = estimate_tokens)
     edit changes only the chunks near it. `size` is summed over a chunk's paragraphs, or over the
     parts of one that is too large.
     """
-    if not text:
-        return []
+    found: list[Span] = []
+    start, window = 0, _WINDOW
+    while start < len(text):
+        body = text[start : start + window]
+        spans = _chunks(body, budget, size)
+        if start + window < len(text):
+            if len(spans) < 4 * _UNSETTLED:
+                window *= 2
+                continue
+            # Nothing reaches across a cut between paragraphs, so the next window can start there.
+            last = range(len(spans) - _UNSETTLED, len(spans) // 2, -1)
+            between = (
+                at for at in last if spans[at - 1].of(body).rstrip(" \t\u3000").endswith("\n")
+            )
+            del spans[next(between, last[0]) :]
+        found += [Span(start + span.start, start + span.end) for span in spans]
+        start = found[-1].end
+    return found
+
+
+def break_before(text: str | LongText, offset: int) -> int:
+    """Where a paragraph starts shortly before `offset`; else a sentence; else `offset` itself."""
+    if not 0 < offset < len(text):
+        return min(max(0, offset), len(text))
+    start = max(0, offset - _BREAK_REACH)
+    body = text[start:offset]
+    later = paragraphs(body)[1:] or sentences(body)[1:]
+    return start + later[-1].start if later else offset
+
+
+def _chunks(text: str, budget: int, size: Callable[[str], int]) -> list[Span]:
     edges = [0, *(paragraph.start for paragraph in paragraphs(text)[1:]), len(text)]
     paragraph_starts = set(edges)
     pieces: list[Span] = []

@@ -64,7 +64,7 @@ _NEAR = 200  # characters within which a given name alone goes on about the same
 
 
 def find(source: Source) -> Mentions:
-    text = source.text
+    text = source.passage
     frequent = {name for name in People(source).names if len(name) == 3 and _is_plausible(name)}
     names = _surnamed(text) | _familiar(text) | frequent
     # In 回顾张飞, 顾 is a surname only by accident.

@@ -5,6 +5,7 @@ Asked who is related to whom, the embedded chat model invents both, so it is not
 
 import asyncio
 from collections import Counter
+from dataclasses import replace
 
 from colonyforge.errors import ColonyError
 from colonyforge.forges.context import Context
@@ -18,14 +19,19 @@ from colonyforge.library.relations import (
     english_speech,
     english_ties,
 )
-from colonyforge.library.relations.mentions import Candidate, Mentions, roll
-from colonyforge.library.relations.result import Graph, Tie
+from colonyforge.library.relations.cast import Cast, Member
+from colonyforge.library.relations.mentions import Candidate, roll
+from colonyforge.library.relations.result import Graph, Person, Tie
+from colonyforge.library.summarize.parts import Part, account
 from colonyforge.library.summarize.source import Source
 
 _CAST = 100  # besides those who are somebody's kin
 _MOST_CHECKS = 600  # each takes about a tenth of a second, so this bounds the time for any text
 _TRIES = 2  # quotes checked for one relation
 _BATCH = 32
+_UNSEEN = "Searched by rules, and shown to no model."
+
+_Found = tuple[list[Person], list[Candidate]]
 
 
 async def read(ctx: Context, source: Source) -> Graph:
@@ -34,9 +40,13 @@ async def read(ctx: Context, source: Source) -> Graph:
             "The embedded model finds relations only in English and Chinese. Set COLONY_MODEL."
         )
         raise ColonyError("invalid_input", message)
-    ctx.report("Finding people")
-    mentions, candidates = await asyncio.to_thread(_search, source)
-    everyone = roll(mentions)
+    found = await ctx.map(
+        lambda _, volume: asyncio.to_thread(_search, source.narrowed(volume)),
+        source.volumes(),
+        label="Finding people",
+        concurrency=1,
+    )
+    everyone, candidates = await asyncio.to_thread(_joined, found)
     main = {person.name for person in everyone[:_CAST]}
     known = {person.name for person in everyone}
     candidates = _shortlist(
@@ -59,17 +69,49 @@ async def read(ctx: Context, source: Source) -> Graph:
     if minor := len(everyone) - len(people):
         note += f" {minor} seldom mentioned people are left out."
     note += " Set COLONY_MODEL for relations that are only implied."
-    seen = {index for one in checked for index in source.within(one.tie.span)}
-    length = sum(len(source.sentences[index].span.of(source.text)) for index in seen)
-    return Graph.of(source.text, people, ties, length / len(source.text), note)
+    seen = [Part(**one.tie.span._asdict(), state="read") for one in checked]
+    return Graph.of(source.text, people, ties, account(source.text, seen, _UNSEEN), note)
 
 
-def _search(source: Source) -> tuple[Mentions, list[Candidate]]:
+def _search(source: Source) -> _Found:
+    if not source.sentences:
+        return [], []
     if source.chinese:
         mentions = chinese_cast.find(source)
-        return mentions, list(chinese_ties.find(source, mentions))
+        return roll(mentions), list(chinese_ties.find(source, mentions))
     mentions = english_narrator.add(source, english_cast.find(source))
-    return mentions, [*english_ties.find(source, mentions), *english_speech.find(source, mentions)]
+    candidates = [*english_ties.find(source, mentions), *english_speech.find(source, mentions)]
+    return roll(mentions), candidates
+
+
+def _joined(volumes: list[_Found]) -> _Found:
+    """One cast for all the volumes, each of which may know a person by another name."""
+    cast = Cast()
+    members = {
+        (number, one.name): cast.add(
+            Member(one.name, dict.fromkeys([one.name, *one.aliases]), {number})
+        )
+        for number, (people, _) in enumerate(volumes)
+        for one in people
+    }
+    mentions: Counter[Member] = Counter()
+    candidates = []
+    for number, (people, found) in enumerate(volumes):
+        now = {one.name: cast.now(members[number, one.name]) for one in people}
+        for person in people:
+            mentions[now[person.name]] += person.mentions
+        candidates += [
+            replace(one, tie=replace(one.tie, a=now[one.tie.a].name, b=now[one.tie.b].name))
+            for one in found
+            if one.pair <= now.keys()
+        ]
+    everyone = [
+        Person(
+            name=one.name, aliases=[name for name in one.names if name != one.name], mentions=count
+        )
+        for one, count in mentions.most_common()
+    ]
+    return everyone, candidates
 
 
 def _shortlist(candidates: list[Candidate]) -> list[Candidate]:

@@ -91,7 +91,7 @@ class Found(NamedTuple):
 def find(source: Source) -> list[list[Found]]:
     """The names in each sentence. "Mr. and Mrs. Hale" is two, of which the first is just "Mr."."""
     usual = People(source).names
-    every = Counter(re.findall(r"\w+", source.text))
+    every = Counter(re.findall(r"\w+", source.passage))
 
     def is_ordinary(word: str) -> bool:
         lower = word.lower()
@@ -117,7 +117,7 @@ def find(source: Source) -> list[list[Found]]:
                 names += _read(run, start + parts[0].start(), tuple(part[0] for part in parts))
         found.append(names)
     people = _people(source, found, every)
-    roles = _roles(source.text)
+    roles = _roles(source.passage)
     for sentence, names in zip(source.sentences, found, strict=True):
         names[:] = [name for name in names if name.form in people]
         for other in _unnamed(sentence.text, roles):
@@ -160,7 +160,7 @@ def _people(source: Source, found: list[list[Found]], every: Counter[str]) -> se
             human[form] += bool(
                 any(sign.match(text, end) for sign in (_ACTS, _AFTER_A_PERSON, _IS_KIN))
                 or _BEFORE_A_PERSON.search(before)
-                or (len(source.text) < _SHORT and _MAYBE_BEFORE_A_PERSON.search(before))
+                or (len(source.passage) < _SHORT and _MAYBE_BEFORE_A_PERSON.search(before))
             )
     for form, count in who.items():
         if human[form] or not thing[form]:
@@ -174,10 +174,10 @@ def _people(source: Source, found: list[list[Found]], every: Counter[str]) -> se
         is_plural |= any(is_a(TITLE, word) for word in single)
         if len(form.words) == 1 and human[form] < 2:
             # "The General Staff" has a title, and "Rumour said" speaks.
-            is_word = every[last.lower()] and len(source.text) > _SHORT
+            is_word = every[last.lower()] and len(source.passage) > _SHORT
             if form.title in ("General", "Major", "Prince") and (thing[form] or not human[form]):
                 return False
-            if not form.title and len(source.text) > _SHORT and (is_word or uses[form] == 1):
+            if not form.title and len(source.passage) > _SHORT and (is_word or uses[form] == 1):
                 return False
         return not (is_plural or any(map(_NOT_A_NAME.fullmatch, form.words)))
 

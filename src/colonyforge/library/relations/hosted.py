@@ -3,20 +3,19 @@
 import asyncio
 import json
 from dataclasses import dataclass, field
-from functools import partial
 
 from pydantic import BaseModel
 
 from colonyforge.errors import ColonyError
+from colonyforge.files.long_text import LongText
 from colonyforge.forges.context import Context
-from colonyforge.forges.fold import fold
 from colonyforge.forges.run import Usage
 from colonyforge.forges.split import Span, chunks, unwrap
 from colonyforge.grounding.words import FUNCTION_WORDS
 from colonyforge.library.relations.cast import Cast, Member, bare, spelling
-from colonyforge.library.relations.result import Graph
-from colonyforge.library.relations.support import Report, locate, roll, supported
+from colonyforge.library.relations.support import Report, locate
 from colonyforge.library.relations.titles import is_pronoun
+from colonyforge.library.summarize.parts import Gaps, located
 from colonyforge.library.summarize.source import Source
 from colonyforge.models.chat import Model
 from colonyforge.models.tokens import estimate_tokens
@@ -73,46 +72,36 @@ class Notes:
     unfounded: int = 0
 
 
-async def read(ctx: Context, source: Source) -> Graph:
-    text = source.text
-    spans = await asyncio.to_thread(chunks, text, _budget(ctx.model))
-    notes = await fold(
-        ctx, partial(_step, source), spans, start=Notes, merge=_merge, key=lambda one: one.of(text)
-    )
-    people = await asyncio.to_thread(roll, source, notes.cast)
-    ties, rejected = await supported(ctx, source, notes.cast, notes.reports)
-    note = "Each relation was checked against its quote."
-    if left_out := notes.unfounded + rejected:
-        note += f" {left_out} that failed were left out."
-    return Graph.of(text, people, ties, coverage=1.0, note=note)
-
-
-def estimate(model: Model, text: str) -> Usage:
+def estimate(model: Model, text: LongText) -> Usage:
     """Replies and checks depend on the story, so they are taken as shares of its length."""
-    reads, tokens = len(chunks(text, _budget(model))), estimate_tokens(text)
+    reads, tokens = len(chunks(text, chunk_budget(model))), sum(map(estimate_tokens, text.pages()))
     checks = 1 + tokens // 4 // (model.context // 2)
-    carried = reads * (estimate_tokens(_READ) + _budget(model) // 8)
+    carried = reads * (estimate_tokens(_READ) + chunk_budget(model) // 8)
     return Usage(reads + checks, 0, tokens + carried + tokens // 4, tokens // 6 + 50)
 
 
-def _budget(model: Model) -> int:
+def chunk_budget(model: Model) -> int:
     return min(_LARGEST_CHUNK, model.context // 3)
 
 
-async def _step(source: Source, ctx: Context, notes: Notes, chunk: Span) -> Notes:
+async def read(ctx: Context, notes: Notes, source: Source, chunk: Span, gaps: Gaps) -> Notes:
+    """The notes, with what the model finds in one more chunk."""
     passage = chunk.of(source.text)
-    memory = _recall(notes, passage, _budget(ctx.model) // 3)
+    memory = _recall(notes, passage, chunk_budget(ctx.model) // 3)
     prompt = json.dumps(memory | {"passage": unwrap(passage)}, ensure_ascii=False)
     try:
         reading = await ctx.ask(prompt, Reading, persistent=_READ)
     except ColonyError as error:
         tokens = estimate_tokens(passage)
         if error.code not in ("too_large", "model_truncated") or tokens <= _SMALLEST_CHUNK:
-            raise _located(error, source.text, chunk) from error
+            failure = located(error, "read", source.text, [chunk])
+            failure.__cause__ = error
+            gaps.add(failure, chunk)
+            return notes
         for start, end in chunks(passage, tokens * 2 // 3):
-            await _step(source, ctx, notes, Span(chunk.start + start, chunk.start + end))
+            await read(ctx, notes, source, Span(chunk.start + start, chunk.start + end), gaps)
         return notes
-    _learn(notes, reading, source, chunk)
+    _learn(notes, reading, source.near([chunk]), chunk)
     return notes
 
 
@@ -192,7 +181,7 @@ def _is_label(words: str) -> bool:
     return any(map(str.isalpha, words)) and len(words) <= _LONGEST_LABEL
 
 
-async def _merge(ctx: Context, sections: list[Notes]) -> Notes:
+async def merge(ctx: Context, sections: list[Notes]) -> Notes:
     whole = Notes()
     for notes in sections:
         await asyncio.to_thread(whole.cast.extend, notes.cast)
@@ -200,9 +189,3 @@ async def _merge(ctx: Context, sections: list[Notes]) -> Notes:
         whole.unfounded += notes.unfounded
     await asyncio.to_thread(whole.cast.join_short_names)
     return whole
-
-
-def _located(error: ColonyError, text: str, chunk: Span) -> ColonyError:
-    line = text.count("\n", 0, chunk.start) + 1
-    message = f"Cannot read characters {chunk.start} to {chunk.end}, from line {line}. {error}"
-    return ColonyError(error.code, message, **error.details | chunk._asdict())

@@ -8,8 +8,10 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from colonyforge.files.long_text import LongText
 from colonyforge.forges.split import Span, unwrap
 from colonyforge.library.relations.picture import to_dot
+from colonyforge.library.summarize.parts import Part, coverage, describe
 
 _MARRIAGE = ("married to", "wife of", "husband of", "夫妻", "妻子", "丈夫")
 
@@ -39,6 +41,7 @@ class Relation(BaseModel):
     quote: str = Field(description="Exactly `text[start:end]`.")
     start: int
     end: int
+    line: int | None = Field(default=None, description="The line that the quote starts in.")
     since: float = Field(description="How far into the text it is shown, from 0 to 1.")
     until: float | None = Field(description="Where a later relation replaces it, if one does.")
 
@@ -48,17 +51,32 @@ class Graph(BaseModel):
     relations: list[Relation] = Field(description="In the order of the text.")
     dot: str
     coverage: float = Field(ge=0, le=1, description="The fraction of the text that a model read.")
+    parts: list[Part] = Field(
+        default=[], description="The whole text, and what became of each part."
+    )
     note: str = Field(description="How the graph was made.")
 
     @classmethod
     def of(
-        cls, text: str, people: Sequence[Person], ties: Iterable[Tie], coverage: float, note: str
+        cls,
+        text: LongText,
+        people: Sequence[Person],
+        ties: Iterable[Tie],
+        parts: list[Part],
+        note: str,
     ) -> "Graph":
         people = sorted(people, key=lambda person: -person.mentions)
         found = _story(text, ties)
         edges = [(one.a, one.b, one.relation) for one in found]
         dot = to_dot({person.name: person.mentions for person in people}, edges)
-        return cls(people=people, relations=found, dot=dot, coverage=coverage, note=note)
+        return cls(
+            people=people,
+            relations=found,
+            dot=dot,
+            coverage=coverage(parts),
+            parts=parts,
+            note=note,
+        )
 
     def render(self, params: dict[str, Any]) -> str:
         lines = [f"People ({len(self.people)})"]
@@ -67,18 +85,17 @@ class Graph(BaseModel):
             lines.append(f"  {person.name}{also}")
         lines += ["", f"Relations ({len(self.relations)})"]
         for one in self.relations:
-            line = params["text"].count("\n", 0, one.start) + 1
+            where = f"line {one.line}" if one.line else f"character {one.start}"
             until = "" if one.until is None else f", until {one.until:.0%}"
             lines.append(f"  {one.a} —{one.relation}→ {one.b} (at {one.since:.0%}{until})")
-            lines.append(f"    line {line}: {unwrap(one.quote)}")
-        share = "under 1%" if 0 < self.coverage < 0.01 else f"{int(self.coverage * 100)}%"
-        lines += ["", f"The model read {share} of the text. {self.note}"]
+            lines.append(f"    {where}: {unwrap(one.quote)}")
+        lines += ["", *describe(self.parts, self.coverage, self.note)]
         if params.get("out"):
             lines.append(f"Wrote {params['out']}")
         return "\n".join(lines)
 
 
-def _story(text: str, ties: Iterable[Tie]) -> list[Relation]:
+def _story(text: LongText, ties: Iterable[Tie]) -> list[Relation]:
     """Each relation once, and again only if it has ended in between."""
     found = []
     holding: defaultdict[frozenset[str], dict[tuple[str, str], Relation]] = defaultdict(dict)
@@ -98,6 +115,7 @@ def _story(text: str, ties: Iterable[Tie]) -> list[Relation]:
             quote=tie.span.of(text),
             start=tie.span.start,
             end=tie.span.end,
+            line=text.line(tie.span.start),
             since=place,
             until=None,
         )

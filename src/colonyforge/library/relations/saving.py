@@ -6,13 +6,14 @@ from pathlib import Path
 from colonyforge.drawing import draw
 from colonyforge.errors import ColonyError
 from colonyforge.files.writing import replacing
-from colonyforge.library.relations.result import Graph, Person
+from colonyforge.library.relations.picture import to_dot
+from colonyforge.library.relations.result import Graph
 
 
 def rehearse(out: str, chinese: bool) -> None:
     """Fail now, before any model is paid, if `save` would: a bad name, no Graphviz or no font."""
-    person = Person(name="人" if chinese else "A", aliases=[], mentions=1)
-    _content(out, Graph.of("", [person], [], 0, ""))
+    dot = to_dot({"人" if chinese else "A": 1}, [])
+    _content(out, Graph(people=[], relations=[], dot=dot, coverage=0, note=""))
     target = Path(out).resolve()
     is_special = target.exists() and not target.is_file()
     if is_special or not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):

@@ -4,6 +4,8 @@ import asyncio
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
 
 from colonyforge.forges.context import Context
 from colonyforge.forges.split import Span, unwrap
@@ -12,12 +14,15 @@ from colonyforge.library.relations.cast import Cast, Member, bare, spelling
 from colonyforge.library.relations.result import Person, Tie
 from colonyforge.library.summarize.source import Source
 
+_LETTER, _MARKS = re.compile(r"[^\W_]"), re.compile(r"[\W_]+")
 _LONGEST_QUOTE = 6  # sentences
 _REACH = 200  # sentences back to the name behind a pronoun
+_STRETCH = 400_000  # characters whose sentences are held while their quotes are looked at
+_LOOK_BACK, _LOOK_ON = 40_000, 8000  # characters; room for the reach, and for the longest quote
 _TRIES = 2  # quotes judged for a relation that the model keeps reporting
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Report:
     a: Member
     b: Member
@@ -31,28 +36,37 @@ def locate(source: Source, chunk: Span, quote: str) -> Span | None:
 
     Less would mislead: "he is her son" is also part of "nobody believes he is her son".
     """
-    letters = [re.escape(character) for character in quote if character.isalnum()]
-    if not 2 < len(letters) <= chunk.end - chunk.start:
+    passage, letters = chunk.of(source.text), _letters(quote)
+    if len(letters) <= 2 or (first := _letters(passage).find(letters)) < 0:
         return None
-    if not (found := re.compile(r"[\W_]*+".join(letters), re.I).search(source.text, *chunk)):
-        return None
-    held = source.within(Span(*found.span()))
+    found = islice(_LETTER.finditer(passage), first, first + len(letters))
+    places = [chunk.start + letter.start() for letter in found]
+    held = source.within(Span(places[0], places[-1] + 1))
     if len(held) > _LONGEST_QUOTE:
         return None
     return Span(source.sentences[held[0]].span.start, source.sentences[held[-1]].span.end)
 
 
+def _letters(text: str) -> str:
+    """Its letters and digits in lower case, one character for each."""
+    return _MARKS.sub("", text).replace("İ", "i").lower().replace("ς", "σ")
+
+
 def roll(source: Source, cast: Cast) -> list[Person]:
     """The cast, without any alias that would name two of them."""
     owners = Counter(name for member in cast.members for name in member.names)
-    people = []
+    people, counted = [], []
     for member in cast.members:
         aliases = [name for name in member.names if name != member.name and owners[name] == 1]
         names = [bare(member.name), *aliases]
         shortest = [one for one in names if not any(part in one for part in set(names) - {one})]
-        mentions = max(1, sum(map(source.text.count, shortest)))
-        people.append(Person(name=member.name, aliases=aliases, mentions=mentions))
-    return people
+        counted.append(shortest)
+        people.append(Person(name=member.name, aliases=aliases, mentions=0))
+    for volume in source.volumes(_STRETCH):
+        passage = volume.of(source.text)
+        for person, shortest in zip(people, counted, strict=True):
+            person.mentions += sum(map(passage.count, shortest))
+    return [person.model_copy(update={"mentions": max(1, person.mentions)}) for person in people]
 
 
 async def supported(
@@ -65,15 +79,23 @@ async def supported(
     return ties, unnamed + len(claims) - len(ties)
 
 
-def _claims(source: Source, cast: Cast, reports: list[Report]) -> tuple[dict[Tie, Claim], int]:
+def _claims(whole: Source, cast: Cast, reports: list[Report]) -> tuple[dict[Tie, Claim], int]:
     claims, unnamed = {}, 0
     tries: Counter[tuple[Member, Member, str]] = Counter()
+
+    @lru_cache(maxsize=2)
+    def stretch(number: int) -> Source:
+        return whole.near(
+            [Span(number * _STRETCH - _LOOK_BACK, (number + 1) * _STRETCH + _LOOK_ON)]
+        )
+
     for report in reports:
         a, b = cast.now(report.a), cast.now(report.b)
         for pair in ((a, b), (b, a)):  # a relation that has ended may begin again
             tries.pop((*pair, report.replaces), None)
         if a is b or tries[a, b, report.relation] >= _TRIES:
             continue
+        source = stretch(report.span.start // _STRETCH)
         quoted = source.within(report.span)
         first, second = _naming(source, quoted, a, b), _naming(source, quoted, b, a)
         if not (first and second):

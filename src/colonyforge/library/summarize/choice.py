@@ -1,16 +1,19 @@
 """Choose the excerpts that tell the most within the limit."""
 
+import asyncio
 import math
 import re
 import statistics
 from collections.abc import Mapping
 from itertools import islice
 
+from colonyforge.forges.context import Context
 from colonyforge.forges.split import Span
 from colonyforge.grounding.words import terms
 from colonyforge.library.summarize.extract import Extractor
+from colonyforge.library.summarize.parts import Part
 from colonyforge.library.summarize.result import Statement
-from colonyforge.library.summarize.salience import salience
+from colonyforge.library.summarize.salience import salience, sifted
 from colonyforge.library.summarize.source import Source
 
 _CANDIDATES = 25  # with many more, the last of the room goes to whatever is short, however trivial
@@ -45,14 +48,20 @@ def extract(
     return [Statement(extractor.source.cut(whole.text, limit), whole.spans)]
 
 
-def extract_without_model(
-    source: Source, read: list[Span], limit: int, question: str
+async def extract_without_model(
+    ctx: Context, source: Source, gaps: list[Part], limit: int, question: str
 ) -> list[Statement]:
-    """A summary of those spans of the text, made with no model at all."""
-    extractor = Extractor(source)
-    signs = salience(source, extractor.people, question)
-    weights = {index: signs[index] for span in read for index in source.within(span)}
-    return extract(extractor, weights, limit, question)
+    """A summary of the text outside the gaps, made with no model at all."""
+    source = await sifted(ctx, source, question)
+
+    def choose() -> list[Statement]:
+        extractor = Extractor(source)
+        signs = salience(source, extractor.people, question)
+        unread = {index for gap in gaps for index in source.within(Span(gap.start, gap.end))}
+        weights = {index: weight for index, weight in signs.items() if index not in unread}
+        return extract(extractor, weights or signs, limit, question)
+
+    return await asyncio.to_thread(choose)
 
 
 def _essentials(extractor: Extractor, indexes: list[int]) -> list[list[int]]:

@@ -7,8 +7,8 @@ fair guide to which sentences there matter, so it steers the choice and is never
 import asyncio
 import math
 import re
-from collections.abc import Mapping
-from itertools import groupby, pairwise
+from bisect import bisect_right
+from itertools import groupby
 from typing import Annotated
 
 from pydantic import BaseModel, Field
@@ -20,7 +20,9 @@ from colonyforge.forges.split import Span
 from colonyforge.library.summarize.choice import extract
 from colonyforge.library.summarize.condense import condense
 from colonyforge.library.summarize.extract import Extractor
-from colonyforge.library.summarize.result import Part, Summary, gap, join, located
+from colonyforge.library.summarize.parts import Gaps, Part, account, located
+from colonyforge.library.summarize.result import Summary, join
+from colonyforge.library.summarize.salience import sifted
 from colonyforge.library.summarize.source import Source
 from colonyforge.models.chat import Model
 from colonyforge.models.tokens import estimate_tokens
@@ -30,6 +32,7 @@ _TOKENS_PER_STRETCH = 1000
 _MOST_STRETCHES = 5
 _TOKENS_PER_EXTRA_STRETCH = 6000
 _REPLY_TOKENS = 90
+_COUNTED = 500_000  # characters
 _CONDENSED = 80  # sentences
 
 # Asked simply to retell, the model describes the first lines and never reaches the last.
@@ -51,24 +54,20 @@ class Retelling(BaseModel):
     outcome: Answer
 
 
-async def summarize(
-    ctx: Context, source: Source, limit: int, question: str, partial: bool
-) -> Summary:
+async def summarize(ctx: Context, source: Source, limit: int, question: str, gaps: Gaps) -> Summary:
     from colonyforge.library.summarize.plot import Plot  # numpy would slow every command's start
 
+    source = await sifted(ctx, source, question)
     ctx.report("Ranking sentences")
     extractor = await asyncio.to_thread(Extractor, source)
     plot = await asyncio.to_thread(Plot, extractor, question)
     read: set[int] = set()
-    failed: dict[int, str] = {}
 
     async def retell(ctx: Context, shortlist: list[int]) -> list[str]:
         try:
             retelling = await _retell(ctx, extractor, shortlist)
         except ColonyError as error:
-            if not partial:
-                raise
-            failed.update(dict.fromkeys(shortlist, gap(error, Span(0, 0)).reason))
+            gaps.add(error, *(_extent(source, index) for index in shortlist))
             return []
         read.update(shortlist)
         return retelling
@@ -91,9 +90,11 @@ async def summarize(
             "sentences of the text."
         )
     if not source.is_longer(limit * 5 // 2):  # quoting most of a short text would be no summary
-        limit = min(limit, max(source.length(source.text) * 2 // 5, 60))
+        limit = min(limit, max(source.length(str(source.text)) * 2 // 5, 60))
     statements = await asyncio.to_thread(extract, extractor, plot.weights(), limit, question)
-    return Summary.of(statements, source.space, _parts(source, read, failed), note)
+    seen = [Part(**_extent(source, index)._asdict(), state="read") for index in read]
+    # A sentence that was read with one stretch is no gap for having failed with another.
+    return Summary.of(statements, source, account(source.text, seen + gaps.parts, _UNSEEN), note)
 
 
 def estimate(model: Model, source: Source) -> Usage:
@@ -101,7 +102,7 @@ def estimate(model: Model, source: Source) -> Usage:
         return Usage()
     budget = _budget(model)
     calls = _stretch_count(source, budget)
-    shown = min(calls * budget, estimate_tokens(source.text))
+    shown = min(calls * budget, _tokens(source))
     return Usage(calls, 0, shown, calls * _REPLY_TOKENS)
 
 
@@ -109,8 +110,13 @@ def _budget(model: Model) -> int:
     return min(_TOKENS_PER_STRETCH, model.context // 2)
 
 
+def _tokens(source: Source) -> int:
+    """Past its first pages, a text's length changes nothing here."""
+    return estimate_tokens(source.text[:_COUNTED])
+
+
 def _stretch_count(source: Source, budget: int) -> int:
-    tokens = estimate_tokens(source.text)
+    tokens = _tokens(source)
     affordable = min(_MOST_STRETCHES, 2 + tokens // _TOKENS_PER_EXTRA_STRETCH)
     return min(affordable, 1 + tokens * 6 // 5 // budget)
 
@@ -156,20 +162,15 @@ async def _retell(ctx: Context, extractor: Extractor, shortlist: list[int]) -> l
             halves = shortlist[:half], shortlist[half:]
             return [answer for one in halves for answer in await _retell(ctx, extractor, one)]
         spans = [extractor.source.sentences[index].span for index in shortlist]
-        raise located(error, extractor.source.text, spans) from error
+        raise located(error, "summarise", extractor.source.text, spans) from error
     return [reply.problem, reply.decision, reply.outcome]
 
 
-def _parts(source: Source, read: set[int], failed: Mapping[int, str]) -> list[Part]:
-    """One for each sentence. A title goes with the sentence after it."""
+def _extent(source: Source, index: int) -> Span:
+    """A sentence with the space after it. A title goes with the sentence that follows it."""
     found = source.sentences
-    first = int(len(found) > 1 and source.is_heading(found[0]))
-    edges = [0, *(one.span.start for one in found[first + 1 :]), len(source.text)]
-    return [
-        Part(start=start, end=end, state="read")
-        if index in read
-        else Part(start=start, end=end, state="failed", reason=failed[index])
-        if index in failed
-        else Part(start=start, end=end, state="excluded", reason=_UNSEEN)
-        for index, (start, end) in enumerate(pairwise(edges), first)
-    ]
+    start = found[index].span.start
+    window = source.windows[bisect_right(source.windows, start, key=lambda one: one.end)]
+    is_first = index == 0 or (index == 1 and source.is_heading(found[0]))
+    end = found[index + 1].span.start if index + 1 < len(found) else window.end
+    return Span(window.start if is_first else start, min(end, window.end))

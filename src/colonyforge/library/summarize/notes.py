@@ -8,7 +8,8 @@ from colonyforge.errors import ColonyError
 from colonyforge.forges.context import Context
 from colonyforge.forges.split import Span, sentences, unwrap
 from colonyforge.grounding.words import terms
-from colonyforge.library.summarize.result import Statement, located
+from colonyforge.library.summarize.parts import located
+from colonyforge.library.summarize.result import Statement
 from colonyforge.library.summarize.source import Source
 from colonyforge.library.summarize.verify import closest
 from colonyforge.models.tokens import estimate_tokens
@@ -58,7 +59,7 @@ class Writer:
             if error.code in ("too_large", "model_truncated") and (halves := _halves(lines)):
                 shorter = max(1, length // 2)
                 return [note for half in halves for note in await self.write(ctx, half, shorter)]
-            raise located(error, self.source.text, _spans(lines)) from error
+            raise located(error, "summarise", self.source.text, _spans(lines)) from error
         cited = (self._cite(unwrap(one["text"]), one["sources"], lines) for one in written)
         return [note for note in cited if note]
 

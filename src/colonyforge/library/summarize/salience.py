@@ -1,9 +1,13 @@
 """How likely each sentence is to matter, from signs that cost no model time."""
 
+import asyncio
+import heapq
 import math
 import re
 from collections import Counter
 
+from colonyforge.forges.context import Context
+from colonyforge.forges.split import Span
 from colonyforge.grounding.words import terms
 from colonyforge.library.summarize.people import People
 from colonyforge.library.summarize.source import Sentence, Source
@@ -13,11 +17,32 @@ _TURN = re.compile("终于|原来|有一天|从此|自此|竟|决定|决计|死�
 _ASKS_OR_SUPPOSES = re.compile(r"[?？]\W*$|^\W*If\b")
 _MODAL = re.compile(r"\b(?:would|could|might)\b")
 HEADING = 0.01
+_PASSAGES = 500  # with their surroundings, about one volume
 
 
 def is_unreal(sentence: Sentence) -> bool:
     """Whether it asks or supposes, and so tells of no event."""
     return bool(_ASKS_OR_SUPPOSES.search(sentence.text) or _MODAL.search(sentence.narration))
+
+
+async def sifted(ctx: Context, source: Source, question: str) -> Source:
+    """The source or, if it is too long to hold, its two ends and the best of each volume."""
+    if len(volumes := source.volumes()) == 1:
+        return source
+
+    def best(volume: Span) -> list[Span]:
+        part = source.narrowed(volume)
+        if not part.sentences:
+            return []
+        signs = salience(part, People(part), question)
+        indexes = heapq.nlargest(1 + _PASSAGES // len(volumes), signs, key=signs.__getitem__)
+        return [part.sentences[index].span for index in indexes]
+
+    found = await ctx.map(
+        lambda _, volume: asyncio.to_thread(best, volume), volumes, label="Sifting", concurrency=1
+    )
+    ends = [Span(0, 0), Span(len(source.text), len(source.text))]
+    return await asyncio.to_thread(source.near, [*ends, *(one for some in found for one in some)])
 
 
 def salience(source: Source, people: People, question: str) -> dict[int, float]:

@@ -2,13 +2,22 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
-from colonyforge.forges.split import Span, chunks, paragraphs, sentences, unwrap
+from colonyforge.errors import ColonyError
+from colonyforge.files.long_text import LongText
+from colonyforge.forges.split import Span, break_before, chunks, paragraphs, sentences, unwrap
 from colonyforge.grounding.words import is_chinese, is_english
 
+VOLUME = 3_500_000
+"""The most characters that are held as sentences at once. The longest novels are one volume."""
+
+_LETTER = re.compile(r"[^\W_]")
 _CLOSERS = {"“": "”", "‘": "’", "「": "」", "『": "』", "«": "»", '"': '"', "'": "'"}
 _MARK = re.compile("[“”‘’「」『』«»\"']")
 _TERM = re.compile(
@@ -41,30 +50,68 @@ class Sentence:
 
 
 class Source:
-    """With `near`, only the paragraphs around those spans are read, which in a novel is quicker."""
+    """Its `sentences` are those in its `windows`: all of the text, unless it has been narrowed.
 
-    def __init__(self, text: str, near: Sequence[Span] = ()) -> None:
-        self.text = text
+    Only they take much memory, so a long text is read by `volumes` or `near` what matters.
+    """
+
+    def __init__(self, text: str | LongText) -> None:
+        self.text = text = LongText.of(text)
+        self.windows = [Span(0, len(text))]
         step = max(_SAMPLE, len(text) // 20)
         self.chinese = is_chinese(
             " ".join(text[at : at + _SAMPLE] for at in range(0, len(text), step))
         )
-        self.english = not self.chinese and is_english(text)
+        self.english = not self.chinese and is_english(text[: 10 * _SAMPLE])
         self.space = "" if self.chinese else " "
         self.unit = "characters" if self.chinese else "words"
-        self._near = near
+
+    @classmethod
+    def given(cls, text: str | LongText) -> "Source":
+        """A user's text, which must have something in it."""
+        if not any(map(_LETTER.search, LongText.of(text).pages())):
+            message = "The text has no words to read. Give one with --file or --text."
+            raise ColonyError("invalid_input", message)
+        return cls(text)
+
+    def volumes(self, most: int | None = None) -> list[Span]:
+        """The text in as few equal parts as can each be held, or have about `most` characters."""
+        length = len(self.text)
+        count = -(-length // (most or VOLUME))
+        edges = (break_before(self.text, length * number // count) for number in range(count + 1))
+        return [Span(*pair) for pair in pairwise(edges)]
+
+    def narrowed(self, *windows: Span) -> "Source":
+        other = copy(self)
+        other.windows = list(windows)
+        for derived in ("sentences", "passage"):
+            other.__dict__.pop(derived, None)
+        return other
+
+    def near(self, spans: Iterable[Span]) -> "Source":
+        """Narrowed to the paragraphs around these spans."""
+        windows: list[Span] = []
+        for span in sorted(spans):
+            start = break_before(self.text, span.start - _SURROUNDINGS)
+            end = break_before(self.text, span.end + _SURROUNDINGS)
+            if windows and start <= windows[-1].end:
+                last = windows.pop()
+                start, end = last.start, max(end, last.end)
+            windows.append(Span(start, end))
+        return self.narrowed(*windows)
+
+    @cached_property
+    def passage(self) -> str:
+        """The text in the windows."""
+        return "\n\n".join(window.of(self.text) for window in self.windows)
 
     @cached_property
     def sentences(self) -> list[Sentence]:
-        blocks = paragraphs(self.text)
-        if not self._near:
-            return list(_read(self.text, blocks))
-        wanted: set[Span] = set()
-        for start, end in self._near:
-            first = bisect_left(blocks, start - _SURROUNDINGS, key=lambda block: block.end)
-            after = bisect_left(blocks, end + _SURROUNDINGS // 4, key=lambda block: block.start)
-            wanted.update(blocks[first:after])
-        return list(_read(self.text, sorted(wanted)))
+        blocks = []
+        for window in self.windows:
+            body = window.of(self.text)
+            blocks += [_Block(window.start + one.start, one.of(body)) for one in paragraphs(body)]
+        return list(_read(blocks))
 
     def is_longer(self, length: int) -> bool:
         return self.length(self.text[: (length + 1) * _LONGEST_WORD]) > length
@@ -97,27 +144,34 @@ class Source:
         return range(first, max(after, first + 1))
 
 
-def _read(text: str, blocks: list[Span]) -> Iterator[Sentence]:
-    tale = _tale(text, blocks)
-    for number, block in enumerate(blocks):
+class _Block(NamedTuple):
+    """A paragraph."""
+
+    start: int
+    text: str
+
+
+def _read(blocks: list[_Block]) -> Iterator[Sentence]:
+    tale = _tale([block.text for block in blocks])
+    for number, (start, text) in enumerate(blocks):
         if number in tale:
-            closes = number + 1 not in tale and text[block.end - 1] == _CLOSERS[text[block.start]]
-            block = Span(block.start + 1, block.end - closes)
+            closes = number + 1 not in tale and text[-1] == _CLOSERS[text[0]]
+            start, text = start + 1, text[1 : len(text) - closes]
         # A single quotation mark that never closes was an apostrophe, as in 'tis and '90s.
-        elided = "'" in _scan(block.of(text), "")[1]
+        elided = "'" in _scan(text, "")[1]
         still_open = ""
-        for span in _short_sentences(text, block):
+        for span in _short_sentences(text):
             words = unwrap(span.of(text))
             narration, after = _scan(words.replace("'", "ʼ") if elided else words, still_open)
             outside = bool(tale) and number not in tale
             if words:
+                span = Span(start + span.start, start + span.end)
                 yield Sentence(span, words, number, narration, still_open, after, outside)
             still_open = after
 
 
-def _short_sentences(text: str, block: Span) -> Iterator[Span]:
-    for start, end in sentences(block.of(text)):
-        start, end = block.start + start, block.start + end
+def _short_sentences(text: str) -> Iterator[Span]:
+    for start, end in sentences(text):
         if end - start <= _LONGEST_SENTENCE:
             yield Span(start, end)
         else:
@@ -125,20 +179,16 @@ def _short_sentences(text: str, block: Span) -> Iterator[Span]:
             yield from (Span(start + part.start, start + part.end) for part in parts)
 
 
-def _tale(text: str, blocks: list[Span]) -> set[int]:
+def _tale(blocks: list[str]) -> set[int]:
     """The paragraphs of a story within the story, if that is most of the text.
 
     Print opens a quotation on each of them and closes only the last. They read as narration.
     """
-    quoted = {number for number, block in enumerate(blocks) if text[block.start] in '“"'}
+    quoted = {number for number, block in enumerate(blocks) if block[0] in '“"'}
     unclosed = {
-        number
-        for number in quoted
-        if number + 1 in quoted and _scan(blocks[number].of(text), "")[1]
+        number for number in quoted if number + 1 in quoted and _scan(blocks[number], "")[1]
     }
-    if 2 * sum(blocks[number].end - blocks[number].start for number in unclosed) < sum(
-        end - start for start, end in blocks
-    ):
+    if 2 * sum(len(blocks[number]) for number in unclosed) < sum(map(len, blocks)):
         return set()
     return unclosed | {number + 1 for number in unclosed}
 

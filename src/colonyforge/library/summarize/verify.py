@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 
+from colonyforge.files.long_text import LongText
 from colonyforge.forges.context import Context
 from colonyforge.forges.split import Span, unwrap
 from colonyforge.grounding import Claim, check, missing
@@ -12,6 +13,7 @@ from colonyforge.library.summarize.result import Statement
 from colonyforge.library.summarize.source import Source
 
 _MOST_SPANS = 8
+_LONGEST_BLANK = 1000  # characters
 _NAME_REACH = 40  # sentences
 
 # A weak model approves its own inventions. These false claims, which code cannot tell from true
@@ -27,7 +29,7 @@ DECOYS = (
 
 
 async def verified(
-    ctx: Context, text: str, draft: list[Statement], limit: int
+    ctx: Context, source: Source, draft: list[Statement], limit: int
 ) -> tuple[list[Statement], str]:
     """The draft's supported sentences with the source's words for the rest, and a note on that.
 
@@ -35,8 +37,8 @@ async def verified(
     """
     if not draft:
         return [], "It wrote nothing that the text bears out."
-    source = Source(text, near=[span for statement in draft for span in statement.spans])
-    extractor = await asyncio.to_thread(Extractor, source)
+    cited = [span for statement in draft for span in statement.spans]
+    extractor = await asyncio.to_thread(lambda: Extractor(source.near(cited)))
     draft = [_with_context(statement, extractor) for statement in draft]
     claims = [_claim(statement, extractor) for statement in draft]
     first, *verdicts, second, third = await check(ctx, [DECOYS[0], *claims, *DECOYS[1:]])
@@ -70,7 +72,9 @@ async def verified(
     return _flatten(passages), note
 
 
-def closest(text: str, spans: Iterable[Span], source: str, *, keep_all: bool) -> tuple[Span, ...]:
+def closest(
+    text: str, spans: Iterable[Span], source: LongText, *, keep_all: bool
+) -> tuple[Span, ...]:
     """The few spans that between them hold the most of the text's words.
 
     With `keep_all`, spans that add no word are kept too, while there is room.
@@ -92,7 +96,8 @@ def _claim(statement: Statement, extractor: Extractor) -> Claim:
     passage = ""
     end = statement.spans[0].start
     for span in statement.spans:
-        passage += (" […] " if text[end : span.start].strip() else " ") + span.of(text)
+        skipped = text[end : min(span.start, end + _LONGEST_BLANK)].strip()
+        passage += (" […] " if skipped else " ") + span.of(text)
         end = span.end
     return Claim(statement.text, unwrap(passage))
 
