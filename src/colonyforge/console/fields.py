@@ -82,6 +82,8 @@ class Field:
         schema, types = self.schema, self.types
         if schema.get("format") in ("path", "file"):
             return str(schema["format"])
+        if schema.get("format") == "document" and "string" in types:
+            return "document"
         if types == ["boolean"] and (self.required or self.default is not None):
             return "check"
         if self.choices:
@@ -96,7 +98,7 @@ class Field:
                 return "choices" if "enum" in item.schema else "list"
         if types in ([], ["object"]) and _lists_its_fields(schema):
             return "group"
-        if types == ["string"] and schema.get("format") in ("document", "date", "long"):
+        if types == ["string"] and schema.get("format") in ("date", "long"):
             return str(schema["format"])
         if types == ["string"] and self.label.lower() in _LONG_NAMES:
             return "long"

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections import defaultdict
+from contextlib import suppress
 from itertools import islice, pairwise
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
@@ -10,6 +11,10 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from colonyforge.console.graphs import Edge, Node, picture
+from colonyforge.errors import ColonyError
+from colonyforge.files.long_text import LongText
+from colonyforge.forges.pages import kept
+from colonyforge.ledger import Ledger
 
 MAX_ROWS = 200
 
@@ -32,14 +37,22 @@ class Piece(NamedTuple):
     skipped: int = 0
 
 
-async def present(result: Any, params: Any) -> dict[str, Any]:
-    """The name of a template in results/, and what it needs."""
+async def present(
+    result: Any, params: Any, run: tuple[Ledger, str] | None = None
+) -> dict[str, Any]:
+    """The name of a template in results/, and what it needs.
+
+    A long text is not in `params`, but in the pages of the `run` with that ledger and id.
+    """
     view, typed = _recognise(result)
     shown = {"view": view, "result": typed}
     source = params.get("text") if isinstance(params, dict) else None
     if view in ("summarize", "factcheck"):
         cited = [(one.start, one.end, getattr(one, "sentence", 0)) for one in typed.citations]
         shown["source"] = _pieces(source, cited) if isinstance(source, str) else []
+        if run and isinstance(source, dict) and source.keys() == {"sha256", "characters"}:
+            with suppress(ColonyError):  # a forge that never kept its text has none to show
+                shown["source"] = _pieces(kept(*run, LongText.from_json(source)), cited)
         shown["claim"] = params.get("claim") if source else None
     elif view == "relations":
         shown |= await _relations(typed.relations, typed.people)
@@ -61,7 +74,7 @@ def _recognise(result: Any) -> tuple[str, Any]:
     return "plain", result
 
 
-def _pieces(text: str, cited: list[tuple[int, int, int]]) -> list[Piece]:
+def _pieces(text: str | LongText, cited: list[tuple[int, int, int]]) -> list[Piece]:
     """The text cut wherever a citation starts or ends, without long uncited stretches."""
     cuts = {0, len(text), *(edge for first, last, _ in cited for edge in (first, last))}
     pieces = []

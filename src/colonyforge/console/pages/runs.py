@@ -89,7 +89,9 @@ async def run(visit: Visit, id: str) -> Response:
         can_correct=was_refused and found["intent"] in await intents_of(visit),
         progress=await visit.ask(progress.get_progress, id=id),
         forms=await decisions(visit, found),
-        shown=await present(found["result"], found["input"]) if has_result else None,
+        shown=await present(found["result"], found["input"], (visit.runtime.ledger, id))
+        if has_result
+        else None,
     )
 
 
