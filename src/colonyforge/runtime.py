@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -35,7 +34,7 @@ from colonyforge.router.router import Router
 from colonyforge.router.runs import Runs
 from colonyforge.router.tokens import Tokens
 from colonyforge.router.understanding import understand
-from colonyforge.state import find_project, is_project, state_folder
+from colonyforge.state import find_project, state_folder
 
 T = TypeVar("T")
 
@@ -92,8 +91,6 @@ class Runtime:
 
     def load_project(self) -> Project:
         """Read the folder afresh. The result serves nothing until it is adopted."""
-        if self.root and is_project(self.root) and str(self.root) not in sys.path:
-            sys.path.append(str(self.root))  # for modules that its colonies share
         return Project(self.root, self.models, _built_ins(), self._forges)
 
     async def adopt(self, project: Project) -> None:

@@ -189,6 +189,14 @@ def test_nothing_is_pinned_unseen_and_a_caller_is_not_shown_a_prompt(serve, mode
     assert server.send("GET", "/v1/config?colony=one")[1]["overrides"] == {"culture.max_tokens": 9}
 
 
+def test_a_caller_is_not_shown_the_canaries(serve, model, write):
+    drift = "drift: {canary_tokens: 0, canaries: [{intent: one, input: {text: platypus}}]}"
+    write("colonies/one/colony.yaml", drift)
+    server = serve(**model.env)
+    shown = [server.send("GET", "/v1/config?colony=one", who=who) for who in ("caller", "auditor")]
+    assert ["platypus" in str(each) for each in shown] == [False, True]
+
+
 def test_an_approved_edit_is_found_once_by_its_parameter_and_approver(
     serve, model, write, eventually
 ):
@@ -200,3 +208,61 @@ def test_an_approved_edit_is_found_once_by_its_parameter_and_approver(
     )
     assert (approve(server, held), said(server)) == (200, "0.9 Say hi")
     assert [each["approver"] for each in history(server, "?parameter=temperature")] == ["approver"]
+
+
+def test_a_proposal_that_reaches_two_servers_waits_once(serve, model, background):
+    servers = [serve(**model.env), serve(**model.env)]
+    for server in servers:
+        server.token("admin")
+    attempts = [background(propose, server) for server in servers * 2]
+    (change_id,) = {attempt.result()[1]["change_id"] for attempt in attempts}
+    servers[0].send("POST", f"/v1/config/changes/{change_id}/reject", {"reason": "no"}, "approver")
+    again = propose(servers[1])[1]
+    assert (again["status"], again["change_id"] == change_id) == ("pending", False)
+
+
+GREET = """
+    from colonyforge import forge
+    from house.style import OPENING
+
+    @forge
+    def greet() -> str:
+        return OPENING
+"""
+
+
+def test_an_edit_to_a_module_that_forges_share_is_held_and_then_takes_effect(
+    serve, write, eventually
+):
+    write("colonies/one/forges/greet.py", GREET)
+    write("house/style.py", "from .words import OPENING")
+    write("house/words.py", "OPENING = 'Hello'")
+    server = serve()
+    before = server.execute("greet")[1]
+    write("script.py", "print('no forge imports this')")
+    write("house/words.py", "OPENING = 'Howdy'")
+    (held,) = eventually(
+        lambda: server.send("GET", "/v1/config/changes", who="approver")[1]["changes"]
+    )
+    assert [each["parameter"] for each in held["differences"]] == ["files.house/words.py"]
+    assert (server.execute("greet")[1]["result"], approve(server, held)) == ("Hello", 200)
+    after = server.execute("greet")[1]
+    assert (after["result"], after["config"] == before["config"]) == ("Howdy", False)
+
+
+def test_a_submitted_forge_brings_its_tool_under_change_control(serve, model, write):
+    write("stock.py", "def count() -> int:\n    return 3\n")
+    server = serve(**model.env)
+    text = "prompt: Count.\ntools: [stock.py:count]\n"
+    change = propose(server, changes={"forges": {"new": text}})[1]
+    assert ("+    return 3" in change["diff"], approve(server, change)) == (True, 200)
+    assert "stock.py" in server.send("GET", "/v1/config?colony=one")[1]["files"]
+
+
+def test_a_copy_is_replayed_with_its_own_shared_modules(write, colony, tmp_path):
+    for folder, word in (("live", "Hello"), ("copy", "Howdy")):
+        write(f"{folder}/colonies/one/forges/greet.py", GREET.replace("house.style", "style"))
+        write(f"{folder}/style.py", f"OPENING = '{word}'")
+    colony("run", "greet", cwd=tmp_path / "live")
+    shown = colony("replay", "--project", "../copy", cwd=tmp_path / "live").stdout
+    assert "0 same, 1 changed" in shown

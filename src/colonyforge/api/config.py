@@ -35,7 +35,13 @@ async def list_colonies(session: Session) -> dict[str, Any]:
 async def get_config(session: Session, colony: Name) -> dict[str, Any]:
     """A colony's configuration as it is now. `overrides` are approved changes to its file."""
     found = await Changes(session.runtime).colony(colony)
-    state = {"config": found.setting.config, "overrides": found.overrides, "frozen": found.frozen}
+    state: dict[str, Any] = {
+        "config": found.setting.config,
+        "overrides": found.overrides,
+        "frozen": found.frozen,
+    }
+    if session.identity.role == "caller":  # canaries are inputs, which may be a real person's
+        state["drift"] = found.file.drift.model_dump(exclude={"canaries"})
     return found.configuration | state
 
 

@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,12 +11,13 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from colonyforge.colonies.shared import used_by
 from colonyforge.errors import ColonyError, redact
 from colonyforge.files.structured import parse_yaml
 from colonyforge.files.text import decode
 from colonyforge.ledger import encode
 
-_SUFFIXES = (".py", ".yaml", ".yml", ".json", ".jinja", ".j2", ".md", ".prompt")
+_SUFFIXES = (".py", ".yaml", ".yml", ".json", ".jinja", ".j2", ".md", ".prompt", ".txt")
 MAX_DIFF = 100_000
 _ASSIGNED_SECRET = re.compile(
     r"""(?i)((?:api_?key|token|secret|password)["']?\s*[:=]\s*)["'][^"'\n]+["']"""
@@ -30,6 +31,9 @@ class Snapshot:
     files: Mapping[str, bytes]
     """With LF line ends, so that a checkout on another system is the same configuration."""
     saved: Mapping[str, bytes] = field(default_factory=dict)
+    root: Path | None = None
+    shared: frozenset[str] = frozenset()
+    """The files that are here only because another imports or names them."""
 
     @classmethod
     def take(cls, root: Path | None) -> "Snapshot":
@@ -37,14 +41,29 @@ class Snapshot:
         for path in _paths(root) if root else ():
             with suppress(OSError):  # it has just been removed
                 saved[path.relative_to(root or "").as_posix()] = path.read_bytes()
-        return cls({name: data.replace(b"\r\n", b"\n") for name, data in saved.items()}, saved)
+        return cls._with_shared(root, saved, {})
 
     def with_texts(self, texts: Mapping[str, str | None]) -> "Snapshot":
         """As it would be with these files written. None removes one."""
-        files = {name: data for name, data in self.files.items() if name not in texts}
-        saved = {name: self.exact(name) for name in files}
+        kept = {name: self.exact(name) for name in self.files.keys() - self.shared - texts.keys()}
         written = {name: text.encode() for name, text in texts.items() if text is not None}
-        return Snapshot(files | written, saved)
+        return self._with_shared(self.root, kept | written, self.saved)
+
+    @classmethod
+    def _with_shared(
+        cls, root: Path | None, own: Mapping[str, bytes], known: Mapping[str, bytes]
+    ) -> "Snapshot":
+        """`own` and the files that they lead to, read from the disk unless they are `known`."""
+        saved, waiting, tried = dict(own), list(own), set(own)
+        while root and waiting:
+            user = waiting.pop()
+            for name in set(used_by(user, saved[user])) - tried:
+                tried.add(name)
+                with suppress(OSError):
+                    saved[name] = known[name] if name in known else (root / name).read_bytes()
+                    waiting.append(name)
+        files = {name: data.replace(b"\r\n", b"\n") for name, data in saved.items()}
+        return cls(files, saved, root, frozenset(saved.keys() - own.keys()))
 
     def exact(self, name: str) -> bytes:
         return self.saved.get(name, self.files[name])
@@ -99,10 +118,10 @@ class Snapshot:
             return f"(Not text: {self.digests[name]})"
 
 
-def stamp(root: Path) -> list[tuple[Path, int, int]]:
-    """Changes whenever a snapshot would, and costs no reading."""
+def stamp(root: Path, shared: Iterable[str]) -> list[tuple[Path, int, int]]:
+    """Changes whenever a snapshot with those `shared` files would, and costs no reading."""
     stamps = []
-    for path in _paths(root):
+    for path in [*_paths(root), *sorted({*root.glob("*.py"), *(root / name for name in shared)})]:
         with suppress(OSError):
             status = path.stat()
             stamps.append((path, status.st_ctime_ns, status.st_size))

@@ -10,8 +10,6 @@ from posixpath import normpath
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from msgspec import structs
-
 from colonyforge.colonies.snapshot import Snapshot
 from colonyforge.errors import ColonyError
 from colonyforge.forges.call import Answer, Call
@@ -26,7 +24,11 @@ from colonyforge.router.routes import Route
 from colonyforge.runtime import Runtime
 
 REPLAY = Identity("replay", "admin")
-REHEARSAL = Mode(act=False, reuse=False, rehearsal=True)
+
+
+def rehearsal(previous: str = "") -> Mode:
+    """The mode of a run that serves nobody, and that may do the run `previous` over."""
+    return Mode(act=False, reuse=False, rehearsal=True, previous=previous)
 
 
 @asynccontextmanager
@@ -72,7 +74,7 @@ class _Rehearsing(Router):
         call = super()._admit(request, route)
         run, call.local = call.run, False
         run.caller, run.claim = REPLAY.name, ""
-        run.mode = structs.replace(REHEARSAL, previous=previous)
+        run.mode = rehearsal(previous)
         if previous:
             # Whoever could not read the original cannot read this, whatever the new policy.
             call.policy = self.ledger.get(previous).record.policy or Policy()
@@ -133,6 +135,8 @@ def _stage(runtime: Runtime, wanted: Snapshot, stack: ExitStack) -> Path:
 def _check_unapproved(approved: Snapshot, wanted: Snapshot) -> None:
     """What nobody has approved may change prompts and contracts, and reach nothing new."""
     for name in approved.changed_in(wanted):
+        if name in approved.shared and name not in wanted.files:
+            continue  # it is no longer used
         if name.lower().endswith(".py") or name == "router.yaml":
             raise _refused(name, "is not approved, and could run code or reach other servers")
         if name not in wanted.files or not name.lower().endswith((".yaml", ".yml")):

@@ -171,7 +171,16 @@ class Changes:
             "was": {"overrides": colony.overrides, "files": {p: before.text(p) for p in files}},
         }
         record = Record("change", "proposed", colony.name, by)
-        await self._ledger.append(Entry(record, payload, [_PROPOSED]))
+        # The same proposal again, to any server, is the one that waits.
+        key = self._ledger.key("proposal", colony.name, by, payload)
+        last = self._ledger.latest(key)
+        if last and last.state == "valid" and not self._decision(last):
+            return last.id
+        place = f"proposal:{key}:after:{last.id if last else ''}"
+        try:
+            await self._ledger.append(Entry(record, payload, [_PROPOSED, key], [place]))
+        except Taken:
+            return self._ledger.under(place)[0].id
         if self._runtime.dev:
             await self.approve(record.id, DEV)
         return record.id

@@ -16,12 +16,14 @@ class Watch:
     def __init__(self) -> None:
         self._stamp: object = None
         self._edited: Snapshot | None = None
+        self._shared: set[str] = set()
         self._handled = ""
 
     async def __call__(self, runtime: Runtime) -> None:
         if runtime.root is None:
             return
-        if (current := await asyncio.to_thread(stamp, runtime.root)) != self._stamp:
+        self._shared |= (self._edited or runtime.project.snapshot).shared
+        if (current := await asyncio.to_thread(stamp, runtime.root, self._shared)) != self._stamp:
             self._stamp, self._edited = current, None  # it may be half saved, so look again
             return
         edited = self._edited = self._edited or await asyncio.to_thread(Snapshot.take, runtime.root)

@@ -13,7 +13,7 @@ import msgspec
 from colonyforge.colonies.snapshot import Snapshot
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.forges.run import Usage, failure_key
-from colonyforge.governance.candidate import REHEARSAL, REPLAY, candidate
+from colonyforge.governance.candidate import REPLAY, candidate, rehearsal
 from colonyforge.governance.changes import Changes, replay_key, requested_values
 from colonyforge.ledger import Entry, Evidence, Ledger, Record
 from colonyforge.ledger.recall import erase
@@ -30,7 +30,6 @@ MAX_SEARCHED = 500_000
 """How far back in the ledger traffic is looked for, in records."""
 
 _AT_ONCE = 4
-_PAGE = 512
 _COSTS = ("model_calls", "input_tokens", "output_tokens")
 # These errors say nothing about the candidate.
 _SKIPPED = {
@@ -134,15 +133,12 @@ def traffic(
         steps = ledger.store.linked(f"run:{first.id}")
         return any(decode_leaf(step.leaf).colony in colonies for step in list(steps))
 
-    size = ledger.store.size()
-    for end in range(size, max(0, size - MAX_SEARCHED), -_PAGE):
-        start = max(0, end - _PAGE)
-        for row in reversed(list(ledger.store.rows(start, end - start))):
-            record = decode_leaf(row.leaf)
-            begins = record.id == record.run or (record.kind == "answer" and not record.run)
-            ours = record.colony not in (BUILT_IN, LOOSE) and not is_rehearsal(record)
-            if begins and ours and intent in (None, record.name) and involves(record):
-                yield ledger.get(record.id)
+    for row in ledger.store.latest_rows(MAX_SEARCHED):
+        record = decode_leaf(row.leaf)
+        begins = record.id == record.run or (record.kind == "answer" and not record.run)
+        ours = record.colony not in (BUILT_IN, LOOSE) and not is_rehearsal(record)
+        if begins and ours and intent in (None, record.name) and involves(record):
+            yield ledger.get(record.id)
 
 
 async def _replay(
@@ -177,7 +173,7 @@ async def _rehearse(router: Router, first: Evidence) -> _Result:
         return _Result(first, "skipped", "unanswered")
     name = first.record.name
     request = runs.request_of(first, target=None if name == UNDERSTAND.name else name)
-    request.caller, request.mode = REPLAY, msgspec.structs.replace(REHEARSAL, previous=first.id)
+    request.caller, request.mode = REPLAY, rehearsal(first.id)
     if (intent := router.project.intents.get(name)) and request.version not in intent.versions:
         request.version = None  # its callers get whichever version took its place
     try:

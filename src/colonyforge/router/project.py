@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from colonyforge.colonies.colony import Colony, Models
+from colonyforge.colonies.shared import make_importable
 from colonyforge.colonies.snapshot import Snapshot
 from colonyforge.contracts import Contract
 from colonyforge.contracts.loading import load_contract
@@ -15,6 +16,7 @@ from colonyforge.files.structured import located, read_source
 from colonyforge.forges.durations import milliseconds
 from colonyforge.forges.forge import Forge
 from colonyforge.router.routes import Intent, Route
+from colonyforge.state import is_project
 
 BUILT_IN = "built-in"
 LOOSE = "local"
@@ -35,6 +37,8 @@ class Project:
         self.models = models
         self._built_ins = built_ins
         self.snapshot = Snapshot.take(folder)
+        if folder and is_project(folder):
+            make_importable(folder, self.snapshot.digests)
         own = list(_load_colonies(folder, models)) if folder else []
         for colony in own:
             colony.files = self.snapshot.of_colony(colony.name)

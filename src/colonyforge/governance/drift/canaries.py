@@ -10,7 +10,8 @@ from colonyforge.colonies.colony import Colony
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.forges.durations import milliseconds
 from colonyforge.forges.forge import Forge
-from colonyforge.forges.run import Mode, Progress, failure_key
+from colonyforge.forges.run import Progress, failure_key
+from colonyforge.governance.candidate import rehearsal
 from colonyforge.governance.drift import journal
 from colonyforge.governance.drift.journal import DRIFT, usable
 from colonyforge.governance.drift.looks import LEAST, Outputs
@@ -172,7 +173,7 @@ class Canaries:
 
 def _rehearsal(request: Request, previous: str) -> Request:
     request.caller, request.version, request.timeout = DRIFT, None, _SECONDS_PER_RUN
-    request.mode = Mode(act=False, reuse=False, rehearsal=True, previous=previous)
+    request.mode = rehearsal(previous)
     request.approver = lambda _: False  # no person is asked on a canary's behalf
     return request
 

@@ -14,12 +14,11 @@ import msgspec
 
 from colonyforge.errors import ColonyError
 from colonyforge.files import read_source, read_text
-from colonyforge.forges.run import Mode
+from colonyforge.governance.candidate import REPLAY, rehearsal
 from colonyforge.governance.sizing.capacity import Figures
 from colonyforge.governance.sizing.resources import Watch
 from colonyforge.ledger import Evidence, Ledger
 from colonyforge.ledger.records import decode_leaf
-from colonyforge.router.access import Identity
 from colonyforge.router.envelope import Request
 from colonyforge.router.placement import Placement
 from colonyforge.router.router import Router
@@ -29,8 +28,6 @@ from colonyforge.runtime import Runtime
 
 MAX_SEARCHED = 1_000_000
 
-_REPLAY = Identity("replay", "admin")
-_PAGE = 1000
 _FAILURES_ALLOWED = 0.05
 """With any more, the P95 would be a failure."""
 
@@ -83,7 +80,7 @@ async def measure(
     if inputs is None:
         requests = list(islice(_recorded(router, route), count))
     else:
-        requests = [Request(intent, each, evidence=evidence, mode=_mode()) for each in inputs]
+        requests = [Request(intent, each, evidence=evidence, mode=rehearsal()) for each in inputs]
     if not requests:
         message = (
             f"The ledger has no answered request for '{intent}' whose evidence is still valid. "
@@ -96,7 +93,7 @@ async def measure(
     waiting = islice(cycle(requests), count)
 
     async def rehearse(request: Request) -> float:
-        request = msgspec.structs.replace(request, caller=_REPLAY, version=version)
+        request = msgspec.structs.replace(request, caller=REPLAY, version=version)
         began = time.perf_counter()
         try:
             await router.execute(request)
@@ -144,10 +141,6 @@ async def measure(
     return Measurement(route.colony.name, figures, len(distinct), dict(failures))
 
 
-def _mode(previous: str = "") -> Mode:
-    return Mode(act=False, reuse=False, rehearsal=True, previous=previous)
-
-
 def _unlimited(runtime: Runtime, concurrency: int) -> Router:
     """A router over a copy of the project, less whatever would hide a colony's own speed."""
     router = Router(runtime.load_project(), runtime.ledger, Placement(runtime.models.pool))
@@ -189,16 +182,13 @@ def _recorded(router: Router, route: Route) -> Iterator[Request]:
         request = Runs(router).request_of(first, target=route.intent)
         states = {ledger.state(each) for each in (request.evidence or {}).values()}
         if not request.mode.rehearsal and states <= {"valid"}:
-            request.mode = _mode(first.id)
+            request.mode = rehearsal(first.id)
             yield request
 
 
 def _answers(ledger: Ledger, route: Route) -> Iterator[Evidence]:
-    size = ledger.store.size()
     wanted = ("answer", route.intent, route.version.text)
-    for end in range(size, max(0, size - MAX_SEARCHED), -_PAGE):
-        start = max(0, end - _PAGE)
-        for row in reversed(list(ledger.store.rows(start, end - start))):
-            record = decode_leaf(row.leaf)
-            if (record.kind, record.name, record.version) == wanted:
-                yield ledger.get(row.id)
+    for row in ledger.store.latest_rows(MAX_SEARCHED):
+        record = decode_leaf(row.leaf)
+        if (record.kind, record.name, record.version) == wanted:
+            yield ledger.get(row.id)
