@@ -8,6 +8,7 @@ from colonyforge.errors import ColonyError
 from colonyforge.forges.blueprints.budgets import Meter
 from colonyforge.forges.call import Call
 from colonyforge.forges.trail import Trail
+from colonyforge.forges.untrusted import vetted
 from colonyforge.ledger import Entry, Evidence, now
 from colonyforge.models.chat import Question, Reply
 
@@ -53,6 +54,8 @@ async def ask(
             call.paths.release(path)
             if isinstance(error, ColonyError):  # failed attempts are paid for too
                 run.usage.pay(*(error.details.get(cost, 0) for cost in _COSTS))
+                if error.code in ("model_refused", "invalid_output") and call.setting.inspector:
+                    raise await vetted(trail, error) from None
             raise
         run.usage.pay(reply.calls, reply.input_tokens, reply.output_tokens)
         copy_of, fresh_until = "", call.valid_until

@@ -16,6 +16,8 @@ from colonyforge.files.structured import check_nesting
 from colonyforge.forges.call import Call
 from colonyforge.forges.context import Context, trail_of
 from colonyforge.forges.forge import Forge
+from colonyforge.forges.trail import Trail
+from colonyforge.forges.untrusted import in_contract, vetted
 from colonyforge.http import Broken, Pool, Response
 from colonyforge.ledger import encode, format_time
 
@@ -34,7 +36,7 @@ class Endpoint:
 
     def forge(self, intent: str, pool: Pool) -> Forge[Any]:
         async def forward(ctx: Context, params: Any) -> Any:
-            return await self._forward(trail_of(ctx).call, pool)
+            return await self._forward(trail_of(ctx), pool)
 
         return Forge(
             forward,
@@ -45,7 +47,8 @@ class Endpoint:
             file=self.url,
         )
 
-    async def _forward(self, call: Call, pool: Pool) -> Any:
+    async def _forward(self, trail: Trail, pool: Pool) -> Any:
+        call = trail.call
         colony, body = call.setting.colony, encode(self._body(call))
         try:
             response = await pool.send("POST", self.url, self._headers(call), body)
@@ -56,14 +59,15 @@ class Endpoint:
         except ColonyError as error:
             if response.status < 500 and "remote_run_id" not in error.details:
                 error.details.setdefault("acted", error.code == "outcome_unknown")
-            raise
+            is_ours = response.status in _MISMATCH
+            raise (error if is_ours else await vetted(trail, error)) from None
         if "result" not in envelope:
             raise ColonyError("invalid_output", f"Colony '{colony}' answered without a `result`.")
         check_nesting([envelope["result"]], response.body)
         theirs = envelope.get("evidence_id")
         call.notes = {"remote": {"endpoint": self.url, "evidence_id": theirs, "sent": call.run.id}}
         call.absorb(envelope)
-        return envelope["result"]
+        return await in_contract(trail, envelope["result"])
 
     def _body(self, call: Call) -> dict[str, Any]:
         body: dict[str, Any] = {"intent": self.remote_intent or call.intent, "input": call.input}

@@ -13,12 +13,14 @@ from colonyforge.colonies.settings import Duration
 from colonyforge.contracts import Contract
 from colonyforge.contracts.loading import contract_in
 from colonyforge.contracts.versions import PATTERN
+from colonyforge.errors import ColonyError
 from colonyforge.files import Source, read_source
 from colonyforge.files.structured import Location
 from colonyforge.forges.blueprints.mcp_tools import McpServer
-from colonyforge.forges.context import Context
+from colonyforge.forges.context import Context, trail_of
 from colonyforge.forges.durations import seconds
 from colonyforge.forges.forge import Forge
+from colonyforge.forges.untrusted import in_contract, vetted
 from colonyforge.http import Pool
 
 Refusal = Literal[
@@ -90,7 +92,12 @@ def _forge(
     async def adapt(ctx: Context, params: dict[str, Any]) -> Any:
         values = {"evidence": dict(ctx.evidence)} | params if entry.evidence else params
         reply = await converse(ctx, wire, values, timeout=timeout, retries=retries)
-        return result.apply(reply, "invalid_output")
+        trail = trail_of(ctx)
+        try:
+            value = result.apply(reply, "invalid_output")
+        except ColonyError as error:
+            raise await vetted(trail, error) from None
+        return await in_contract(trail, value)
 
     about = entry.model_dump(
         include={"description", "version", "examples", "evidence", "valid_for"}

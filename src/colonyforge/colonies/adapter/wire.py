@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from colonyforge.errors import ColonyError
 from colonyforge.forges.context import Context, trail_of
+from colonyforge.forges.untrusted import vetted
 from colonyforge.ledger import Entry
 
 _FIRST_PAUSE = 0.2
@@ -66,4 +67,5 @@ async def converse(
         else:
             break
     assert failure
-    raise failure
+    is_ours = reply.received is None and failure.code != "forge_failed"  # which a tool's own is
+    raise failure if is_ours else await vetted(trail, failure)
