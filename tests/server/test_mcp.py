@@ -257,3 +257,30 @@ def test_a_tools_schemas_mean_what_the_contracts_mean(schema, nested):
         assert jsonschema_rs.is_valid(described["inputSchema"], arguments) == fits
         assert jsonschema_rs.is_valid(described["outputSchema"], tool.structured(value)) == fits
         assert tool.request(arguments)["input"] == value
+
+
+SLOW = """
+import asyncio, os
+from colonyforge import Context, forge
+
+@forge
+async def slow(ctx: Context) -> str:
+    ctx.report("Reading", 3, 40)
+    while not os.path.exists("heard"):
+        await asyncio.sleep(0.02)
+    return "done"
+"""
+
+
+@pytest.mark.parametrize("way", ["http", "legacy http", "stdio"])
+async def test_a_client_that_asks_hears_how_far_its_call_has_come(way, serve, write):
+    write("colonies/shop/forges/slow.py", SLOW)
+
+    async def hear(progress, total, message):
+        if message == "Reading 3/40":
+            write("heard", "")
+
+    options = {"mode": "legacy"} if way == "legacy http" else {}
+    async with over_stdio() if way == "stdio" else over_http(serve(), **options) as client:
+        result = await client.call_tool("slow", {}, 60, progress_callback=hear)
+    assert result.structured_content == {"result": "done"}

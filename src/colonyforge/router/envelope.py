@@ -1,6 +1,7 @@
 """What goes into the router and what comes out."""
 
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 import msgspec
@@ -12,6 +13,9 @@ from colonyforge.ledger import Record, format_time, parse_time
 from colonyforge.router.access import LOCAL, Identity
 
 MAX_KEY_LENGTH = 256
+
+WATCHER: ContextVar[Callable[[Progress], None] | None] = ContextVar("watcher", default=None)
+"""For an interface whose requests an operation makes: operations take only JSON."""
 
 
 class Request(msgspec.Struct, gc=False):
@@ -25,7 +29,7 @@ class Request(msgspec.Struct, gc=False):
     subject: str | None = None
     key: str | None = None
     timeout: float | None = None
-    on_progress: Callable[[Progress], None] | None = None
+    on_progress: Callable[[Progress], None] | None = msgspec.field(default_factory=WATCHER.get)
     remote: bool = False
     """It came over a network, where a retry is to be expected, so side effects need a key."""
     upstream: str = ""

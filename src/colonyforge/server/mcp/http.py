@@ -28,11 +28,14 @@ class McpHandler:
         try:
             _check_origin(headers.get(b"origin"))
             session = authenticate(self._runtime, headers)
-            unread = [{"type": "http.request", "body": await read_body(headers, receive)}]
+            body = await read_body(headers, receive)
             sdk = self._sdk or await self._import_sdk()
         except ColonyError as error:
             await refuse(send, error)
             return
+
+        unread = [{"type": "http.request", "body": body}]
+        stream = b'"progressToken"' in body and b"text/event-stream" in headers.get(b"accept", b"")
 
         def ask(operation: Operation, /, **args: Any) -> Awaitable[Any]:
             return operation(session, **args)
@@ -40,7 +43,7 @@ class McpHandler:
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        await sdk.answer_http(ask, scope, replay, send)
+        await sdk.answer_http(ask, stream, scope, replay, send)
 
     async def _import_sdk(self) -> ModuleType:
         """On a thread, so that other calls go on meanwhile."""

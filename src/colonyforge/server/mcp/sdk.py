@@ -14,6 +14,7 @@ from starlette.types import Receive, Scope, Send
 from colonyforge.api import calls, evidence
 from colonyforge.errors import ColonyError, Waiting, nearest
 from colonyforge.forges.shapes import closed_object
+from colonyforge.server.mcp.progress import reporting
 from colonyforge.server.mcp.tools import Tool, as_object, tools_of, unused
 from colonyforge.server.wire import MAX_BODY_BYTES, STATUS_OF, parse
 
@@ -45,10 +46,13 @@ def server_for(ask: Ask) -> Server[Any]:
     )
 
 
-async def answer_http(ask: Ask, scope: Scope, receive: Receive, send: Send) -> None:
+async def answer_http(ask: Ask, stream: bool, scope: Scope, receive: Receive, send: Send) -> None:
     """One request. With no sessions, any replica can answer and no identity outlives its token."""
     manager = StreamableHTTPSessionManager(
-        server_for(ask), json_response=True, stateless=True, max_request_body_size=MAX_BODY_BYTES
+        server_for(ask),
+        json_response=not stream,
+        stateless=True,
+        max_request_body_size=MAX_BODY_BYTES,
     )
     async with manager.run():
         await manager.handle_request(scope, receive, send)
@@ -76,7 +80,8 @@ class _Handlers:
             arguments = parse(_json(params.arguments or {}).encode(errors="surrogatepass"))
             tools = await self._tools()
             if tool := tools.get(params.name):
-                return await self._run(tool, tool.request(arguments), ctx.protocol_version)
+                async with reporting(ctx.session.report_progress):
+                    return await self._run(tool, tool.request(arguments), ctx.protocol_version)
             if params.name == _recorder_name(tools):
                 made = await self._ask(evidence.record_evidence, **arguments)
                 return types.CallToolResult(content=[_text(made)], structured_content=made)
