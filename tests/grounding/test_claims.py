@@ -80,3 +80,19 @@ async def test_the_embedded_judge_reads_english_and_approves_nothing_else(tmp_pa
     ]
     model = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
     assert await supported(tmp_path, model, *claims) == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("spelt", "figure"),
+    [
+        ("一万五", "15000"),
+        ("三百五", "350"),
+        ("三百零五", "305"),
+        ("一亿两千万", "120000000"),
+        ("三万亿", "3000000000000"),
+        ("two million three hundred thousand", "2300000"),
+    ],
+)
+def test_a_number_in_words_equals_its_figure_and_no_other(spelt, figure):
+    assert not missing(Claim(f"sum {figure}", f"sum {spelt}"))
+    assert missing(Claim(f"sum {figure}0", f"sum {spelt}"))

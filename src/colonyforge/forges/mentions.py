@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from colonyforge.contracts import Contract
+from colonyforge.forges.numerals import SMALL, value_of
 
 _MAX_CANDIDATES = 200
 _HAN = r"\u3040-\u30ff\u3400-\u9fff"
@@ -39,16 +40,13 @@ _OWNED = re.compile(
 )
 _NUMBER = re.compile(
     r"(?:(?<![0-9a-z_#.])(?<![0-9a-z][-/:,])|(?<=usd|eur|gbp|rmb|cny))"
-    r"(-?)(\d{1,3}(?:,\d{3}){1,9}(?!\d)|\d{1,30})(?:\.(\d{1,30})|,(\d\d?))?(?![-/:.]?\d)([万千]?)",
+    r"(-?)(\d{1,3}(?:,\d{3}){1,9}(?!\d)|\d{1,30})(?:\.(\d{1,30})|,(\d\d?))?(?![-/:.]?\d)([百千]?[万亿]|千|)",
     re.IGNORECASE,
 )
-_SMALL = "zero one two three four five six seven eight nine ten eleven twelve"
-_WORDS = {word: number for number, word in enumerate(_SMALL.split())} | {"twice": 2}
-_HAN_DIGITS = {digit: number for number, digit in enumerate("零一二三四五六七八九")} | {"两": 2}
-_HAN_SCALES = {"十": 10, "百": 100, "千": 1000, "万": 10_000}
+_WORDS = {word: number for number, word in enumerate(SMALL[:13])} | {"twice": 2}
 # 一 also starts many words that are not numbers.
 _HAN_NUMBER = re.compile(
-    r"(?!一[下起直样些定共])[零一二两三四五六七八九十][零一二两三四五六七八九十百千万]*"
+    r"(?!一[下起直样些定共])[零一二两三四五六七八九十][零一二两三四五六七八九十百千万亿]*"
 )
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH, _DAY = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?", r"\b(?P<day>\d\d?)(?:st|nd|rd|th)?"
@@ -173,12 +171,12 @@ class Mentions:
         for found in _NUMBER.finditer(self.text):
             sign, whole, point, comma, scale = found.groups()
             number = Decimal(f"{sign}{whole.replace(',', '')}.{point or comma or 0}")
-            numbers[found.span()] = number * _HAN_SCALES.get(scale, 1)
+            numbers[found.span()] = number * value_of(f"1{scale}")
         for found in _TOKEN.finditer(self.text):
             if found[0].lower() in _WORDS:
                 numbers[found.span()] = Decimal(_WORDS[found[0].lower()])
         for found in _HAN_NUMBER.finditer(self.text):
-            numbers[found.span()] = Decimal(_han_number(found[0]))
+            numbers[found.span()] = value_of(found[0][:20])
         return numbers
 
     def _dates(self) -> list[str]:
@@ -203,17 +201,3 @@ def _fitting(value: Any, field: dict[str, Any]) -> Any:
     rules = Contract.of({key: field[key] for key in keys if key in field})
     forms = (value, value.upper(), value.lower()) if isinstance(value, str) else (value,)
     return next((form for form in forms if not rules.faults(form)), None)
-
-
-def _han_number(numeral: str) -> int:
-    total = digit = 0
-    unit = 1  # in 一百五 the last digit counts tens; in 一百零五, ones
-    for character in numeral[:20]:
-        if scale := _HAN_SCALES.get(character):
-            total = (total + digit) * scale if scale == 10_000 else total + (digit or 1) * scale
-            digit, unit = 0, scale // 10
-        elif character == "零":
-            unit = 1
-        else:
-            digit = digit * 10 + _HAN_DIGITS[character]
-    return total + digit * unit

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from decimal import Decimal
 
+from colonyforge.forges.numerals import FIGURE, SMALL, TENS, value_of
 from colonyforge.forges.split import HAN
 
 _HAN_RUN = re.compile(f"[{HAN}]+")
@@ -23,25 +23,13 @@ FUNCTION_WORDS = frozenset(_FUNCTION_WORDS.split())
 _PARTICLES = re.compile("[的了着是在和也便就都又而他她我你们这那个么呢吗]")
 _SUFFIX = re.compile(r"(?<=\w{3})(?:ing|ed|es|ly|e|(?<!s)s)$")
 
-_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
-    fifteen sixteen seventeen eighteen nineteen"""
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_DIGITS = (
-    {word: value for value, word in enumerate(_SMALL.split())}
-    | {word: 10 * value for value, word in enumerate(_TENS.split(), 2)}
-    | {character: value for value, character in enumerate("零一二三四五六七八九")}
-    | {"两": 2, "〇": 0}
-)
-_SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
-_SCALES |= {"十": 10, "百": 100, "千": 10**3, "万": 10**4, "亿": 10**8}
-_FIGURE = r"[0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?"
 _SCALE = r"(?:dozen|hundred|thousand|million|billion)\b"
 _SPELLED = (
-    rf"(?:(?:{'|'.join(_TENS.split())})(?:[- ](?:{'|'.join(_SMALL.split()[1:10])}))?"
-    rf"|{'|'.join(_SMALL.split())})\b"
+    rf"(?:(?:{'|'.join(TENS)})(?:[- ](?:{'|'.join(SMALL[1:10])}))?"
+    rf"|{'|'.join(SMALL)})\b"
 )
 _NUMBER = re.compile(
-    rf"{_FIGURE}(?: {_SCALE}|[百千万亿]+)?"
+    rf"{FIGURE}(?: {_SCALE}|[百千万亿]+)?"
     rf"|\b(?:{_SPELLED}|{_SCALE})(?: {_SCALE}(?:(?: and)? {_SPELLED})?)*"
     r"|[零〇一二两三四五六七八九十百千][零〇一二两三四五六七八九十百千万亿]*"
 )
@@ -100,25 +88,7 @@ def numbers(text: str, *, loosely: bool = False) -> set[str]:
     `loosely` also counts the likes of "one", which seldom are meant as numbers.
     """
     return {
-        f"{_value(number).normalize():f}"
+        f"{value_of(number).normalize():f}"
         for number in _NUMBER.findall(" ".join(plain(text).casefold().split()))
         if loosely or number not in _SELDOM_COUNTS
     }
-
-
-def _value(number: str) -> Decimal:
-    total = group = digits = Decimal(0)
-    for part in re.findall(f"{_FIGURE}|[a-z]+|[{HAN}〇]", number):
-        if part in _SCALES:
-            scale = _SCALES[part]
-            if scale >= 10**4 or part == "thousand":
-                total, group = total + (group + digits or 1) * scale, Decimal(0)
-            else:
-                group += (digits or 1) * scale
-            digits = Decimal(0)
-        elif part in _DIGITS:
-            # Chinese years are read out digit by digit; "twenty-six" is a sum.
-            digits = digits * (1 if part.isascii() else 10) + _DIGITS[part]
-        elif part != "and":
-            digits = Decimal(part.replace(",", ""))
-    return total + group + digits
