@@ -3,8 +3,11 @@ import json
 import os
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from benchmarks import cluster
 from colonyforge import Client, ColonyError, Runtime, forge, upkeep
@@ -72,6 +75,63 @@ def test_a_moved_ledger_keeps_its_receipts_keys_and_marks(
     assert colony("ledger", "verify", "--checkpoint", "checkpoint").returncode == 0
     monkeypatch.delenv("COLONY_LEDGER")
     assert "has moved" in run("d")["error"]["message"]
+
+
+def new_key():
+    key = Ed25519PrivateKey.generate()
+    return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
+
+
+@pytest.mark.parametrize("had_one", [False, True], ids=["new", "after a key in the database"])
+def test_a_key_of_ones_own_stays_out_of_the_database(use, postgres, colony, write, had_one):
+    use(postgres)
+    write("colonies/one/forges/echo.py", ECHO)
+    answer = json.loads(colony("run", "echo", "--text", "a", "--json").stdout)["evidence_id"]
+    own = {"COLONY_SIGNING_KEY": new_key()}
+    trusted = colony("ledger", "key", env={} if had_one else own).stdout.strip()
+    if had_one:
+        colony("ledger", "rotate", "--to", write("new.pem", own["COLONY_SIGNING_KEY"]))
+    write("keys.json", colony("ledger", "keys", env=own).stdout)
+    write("receipt.json", colony("ledger", "receipt", answer, env=own).stdout)
+    checked = colony("verify", "receipt.json", "--key", trusted, "--rotations", "keys.json")
+    assert checked.returncode == 0
+    assert "Set COLONY_SIGNING_KEY" in colony("ledger", "checkpoint").stderr
+    with closing(Ledger(Path(os.environ["COLONY_HOME"]))) as ledger:
+        assert not any(b"PRIVATE" in value for value in ledger.store.all_kept().values())
+
+
+async def test_erased_content_is_in_none_of_the_tables_files_or_statistics(use, postgres):
+    use(postgres)
+    async with Runtime.open() as runtime:
+        run = runtime.ledger.store._run
+        texts = ["platypus", "wombat", f"platypus {os.urandom(20_000).hex()}"]
+        ids = [(await runtime.execute(echo, {"text": text})).evidence_id for text in texts]
+        run("ANALYZE")
+
+        def traces():
+            run("CHECKPOINT")
+            [(table,)] = run("SELECT pg_relation_filepath('records')")
+            files = (postgres.folder / "data" / table).parent.iterdir()
+            samples = run("SELECT histogram_bounds::text FROM pg_stats WHERE attname = 'payload'")
+            statistics = run("SELECT pg_relation_filenode('pg_statistic')::text")[0][0]
+            held = b"".join(file.read_bytes() for file in files if file.name != statistics)
+            return b"platypus" in held, b"platypus".hex() in str(samples)
+
+        assert traces() == (True, True)
+        for evidence_id in ids[::2]:
+            await recall.erase_evidence(Session(runtime), id=evidence_id, reason="asked")
+        assert traces() == (False, False)
+        assert runtime.ledger.get(ids[1]).data == "wombat"
+
+
+def test_a_breaking_edit_is_refused_against_what_the_database_last_saw(
+    use, postgres, colony, write
+):
+    use(postgres)
+    write("colonies/one/forges/echo.py", ECHO)
+    colony("run", "echo", "--text", "a")
+    write("colonies/one/forges/echo.py", ECHO.replace("text: str", "text: str, more: int"))
+    assert "as it last ran" in colony("check").stderr
 
 
 async def test_verifying_names_a_record_that_was_edited_in_the_database(use, postgres):

@@ -45,6 +45,12 @@ def test_the_compose_file_fits_its_schema_and_publishes_only_the_router(deploy):
     assert [name.rpartition("-")[2] for name, each in services.items() if "ports" in each] == [
         "router"
     ]
+    signers = [
+        name
+        for name, each in services.items()
+        if "COLONY_SIGNING_KEY" in each.get("environment", ())
+    ]
+    assert signers == [f"{file['name']}-router"]
     fraud = services[f"{file['name']}-colony-fraud"]
     assert fraud["deploy"]["resources"]["limits"] == {"cpus": "2.0", "memory": str(2**30)}
     hosts = [url[7:-5] for url in json.loads(fraud["environment"]["COLONY_ADDRESSES"]).values()]

@@ -79,13 +79,18 @@ def listen(operation: Operation, /, **args: Any) -> Iterator[dict[str, Any]]:
             yield event
 
 
+def has_ledger(runtime: Runtime) -> bool:
+    """Whether there is one to read, without starting an empty one."""
+    return bool(os.environ.get("COLONY_LEDGER")) or (runtime.home / LEDGER_FILE).exists()
+
+
 def open_ledger() -> Ledger:
     """The ledger that a run from here would write to. It closes when the command ends."""
     if is_remote():
         message = "This command reads the ledger itself. Unset COLONY_URL and run it on the server."
         raise ColonyError("invalid_input", message)
     runtime = local_runtime()
-    if not (os.environ.get("COLONY_LEDGER") or (runtime.home / LEDGER_FILE).exists()):
+    if not has_ledger(runtime):
         message = (
             f"There is no ledger in {runtime.home} yet. Run a forge first, or set COLONY_HOME."
         )

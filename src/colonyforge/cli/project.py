@@ -8,10 +8,9 @@ from pathlib import Path
 import click
 
 from colonyforge.api import calls
-from colonyforge.cli.backend import ask
+from colonyforge.cli.backend import ask, has_ledger
 from colonyforge.cli.output import count, json_option, note, show, show_rows
 from colonyforge.errors import ColonyError
-from colonyforge.ledger.ledger import LEDGER_FILE
 from colonyforge.router.checks import check_contracts
 from colonyforge.runtime import Runtime
 from colonyforge.state import is_project
@@ -59,8 +58,7 @@ def check_command(folder: Path | None) -> None:
         raise ColonyError("invalid_project", message)
     shelves = [colony.shelf for colony in project.colonies.values() if colony.shelf]
     problems = [problem.message for shelf in shelves for problem in shelf.problems()]
-    has_run = (runtime.home / LEDGER_FILE).exists()
-    with closing(runtime.ledger) if has_run else nullcontext() as ledger:
+    with closing(runtime.ledger) if has_ledger(runtime) else nullcontext() as ledger:
         for concern in check_contracts(project, ledger):
             (problems.append if concern.fatal else note)(concern.message)
     if problems:

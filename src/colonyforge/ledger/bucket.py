@@ -18,6 +18,7 @@ from colonyforge.errors import ColonyError, redact, require_extra
 STALL_SECONDS = 30
 
 _AT_ONCE = 32
+_PROBE = "versioning-probe"
 _REST_SECONDS = 2
 
 
@@ -30,6 +31,7 @@ class Bucket:
             raise ColonyError("invalid_input", "COLONY_PAYLOADS must be s3://BUCKET/PREFIX.")
         self.url = url.rstrip("/")
         self._resting_until = 0.0
+        self._is_unversioned = False
         endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
         client: Any = {
             "allow_http": endpoint.startswith("http://"),
@@ -52,6 +54,8 @@ class Bucket:
 
     async def put(self, payloads: Mapping[str, bytes]) -> None:
         """Returns once each object has been read back and found whole."""
+        if payloads and not self._is_unversioned:
+            await self._check_unversioned()
         slots = asyncio.Semaphore(_AT_ONCE)
 
         async def put_one(evidence_id: str, payload: bytes) -> None:
@@ -69,6 +73,19 @@ class Bucket:
         if evidence_ids:
             with self._reaching():
                 await self._store.delete_async(evidence_ids)
+
+    async def _check_unversioned(self) -> None:
+        """Tried with an empty object, since a bucket with versions keeps what is deleted."""
+        with self._reaching():
+            version = (await self._store.put_async(_PROBE, b""))["version"]
+            await self._store.delete_async(_PROBE)
+        if version not in (None, "", "null"):
+            message = (
+                f"{self.url} keeps versions, which erasure cannot reach, so nothing is uploaded. "
+                "Suspend the bucket's versioning."
+            )
+            raise ColonyError("ledger_unavailable", message)
+        self._is_unversioned = True
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:

@@ -21,6 +21,8 @@ from colonyforge.ledger.writer import Transaction
 
 KEPT_KEY = "signing_key"
 
+_ELSEWHERE = b"elsewhere"
+"""Kept in place of the key once a database's ledger has one of its own, so that none is made."""
 _ROTATIONS = "rotations:"
 
 
@@ -31,8 +33,10 @@ class Keys:
         self.ledger = ledger
         self.origin = f"colonyforge/{ledger.key('origin').removeprefix('#')}"
         self._folder = ledger.home / "keys"
-        self._shared = os.environ.get("COLONY_SIGNING_KEY")
-        self._file = Path(self._shared or self._folder / "signing.pem").expanduser()
+        self._shared = os.environ.get("COLONY_SIGNING_KEY", "")
+        self._is_inline = "-----BEGIN" in self._shared
+        named = "" if self._is_inline else self._shared
+        self._file = Path(named or self._folder / "signing.pem").expanduser()
         self._in_database = ledger.store.is_shared and not self._shared
         self._next = self._folder / "next.pem"
         self.last_file = self._folder / "checkpoint"
@@ -49,7 +53,10 @@ class Keys:
         rotations = [Rotation.open(signed) for signed in self.rotations()]
         keys = [key for rotation in rotations for key in (rotation.old, rotation.new)]
         if self._in_database:
-            return [*keys, self._signer().key]
+            kept = self.ledger.store.kept(KEPT_KEY)
+            return [*keys, self._load(kept).key] if kept and kept != _ELSEWHERE else keys
+        if self._is_inline:
+            return [*keys, self._load(self._shared.encode()).key]
         return [*keys, self._load(self._file).key] if self._file.exists() else keys
 
     def last(self) -> Checkpoint | None:
@@ -81,11 +88,14 @@ class Keys:
             return checkpoint, signed, signer
 
     def rotate(self, by: str, successor: Path | None = None) -> Key:
-        """Hand over to a new key and delete the old. A shared key needs the `successor` file."""
-        if bool(successor) != bool(self._shared):
+        """Hand over to a new key and delete the old. A shared key needs the `successor` file.
+
+        A key in the database may have one, which takes the ledger's key out of it for good.
+        """
+        if bool(successor) != bool(self._shared) and not self._in_database:
             message = (
-                "Use --to FILE when, and only when, COLONY_SIGNING_KEY is set. Make the file with "
-                "`openssl genpkey -algorithm ed25519`."
+                "Use --to FILE when COLONY_SIGNING_KEY is set, and not for a state folder's own "
+                "key. Make the file with `openssl genpkey -algorithm ed25519`."
             )
             raise ColonyError("invalid_input", message)
         self.sign()  # no key vouches for its successor over a rewritten history
@@ -106,7 +116,7 @@ class Keys:
                 record = Record("config", "signing_key", caller=by)
                 transaction.append([(Entry(record, payload, [_ROTATIONS], claims[:1]), 0)])
                 if self._in_database:
-                    transaction.store.keep(KEPT_KEY, fresh)
+                    transaction.store.keep(KEPT_KEY, _ELSEWHERE if successor else fresh)
 
             async def commit() -> None:
                 await self.ledger.transact(hand_over)
@@ -124,9 +134,13 @@ class Keys:
 
     def _signer(self) -> Signer:
         """The key that may sign now. The caller holds the lock."""
+        store = self.ledger.store
         if self._in_database:  # replicas must agree on one key without being told
-            store = self.ledger.store
-            return self._load(store.kept(KEPT_KEY) or store.kept(KEPT_KEY, _generate()) or b"")
+            kept = store.kept(KEPT_KEY) or store.kept(KEPT_KEY, _generate()) or b""
+            if kept == _ELSEWHERE:
+                message = "This ledger's key is not in its database. Set COLONY_SIGNING_KEY here."
+                raise ColonyError("ledger_unavailable", message)
+            return self._load(kept)
         if not self._shared and not self._file.exists():
             if self.last_file.exists() or self.ledger.latest(_ROTATIONS):
                 message = (
@@ -136,8 +150,10 @@ class Keys:
                 )
                 raise ColonyError("ledger_unavailable", message)
             _save(self._file, _generate())
-        signer = self._load(self._file)
-        if not self.ledger.store.taken([_retired(signer.key)]):
+        signer = self._load(self._shared.encode() if self._is_inline else self._file)
+        if not store.taken([_retired(signer.key)]):
+            if store.is_shared:
+                store.kept(KEPT_KEY, _ELSEWHERE)
             return signer
         # The second half of a rotation, which is also how one is finished after a crash.
         if not self._shared and self._next.exists():
@@ -145,7 +161,8 @@ class Keys:
             if self._load(self._next).key in successors:
                 _replace(self._next, self._file)
                 return self._signer()
-        message = f"The key in {self._file} is retired and may not sign. Use its successor."
+        where = "COLONY_SIGNING_KEY" if self._is_inline else self._file
+        message = f"The key in {where} is retired and may not sign. Use its successor."
         raise ColonyError("ledger_unavailable", message)
 
     def _load(self, path: Path | bytes) -> Signer:
@@ -163,7 +180,8 @@ class Keys:
                 )
         except (OSError, ValueError, TypeError, UnsupportedAlgorithm):
             pass
-        where = path if isinstance(path, Path) else self.ledger.store.where
+        held_in = "COLONY_SIGNING_KEY" if self._shared else self.ledger.store.where
+        where = path if isinstance(path, Path) else held_in
         message = (
             f"Cannot read an unencrypted Ed25519 key from {where}. Check the path and its "
             "permissions, or make one with `openssl genpkey -algorithm ed25519`."

@@ -5,8 +5,9 @@ but it leaves gaps, and a leaf index can have none.
 """
 
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from typing import Any, Self
 
@@ -22,6 +23,7 @@ from colonyforge.ledger.store import (
     Outage,
     Store,
     as_array,
+    still_on_disk,
 )
 
 _TYPES = {"integer": "BIGINT", "text": 'TEXT COLLATE "C"', "bytes": "BYTEA", "by_key": ""}
@@ -39,6 +41,16 @@ _APPEND = """
             ?::bigint[], ?::text[], ?::bigint[], ?::bytea[], ?::bytea[], ?::text[], ?::bytea[])),
         new_links AS (INSERT INTO links SELECT * FROM unnest(?::text[], ?::bigint[]))
     UPDATE head SET size = ?
+"""
+# To rewrite a table holds up every reader and writer, so it is done only while that is brief.
+_REWRITE_BYTES = 64 * 2**20
+_LONG_READS = """
+    SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND pid != pg_backend_pid()
+    AND backend_type IS DISTINCT FROM 'autovacuum worker' AND age(backend_xmin) > age(?::text::xid)
+"""
+_IS_SAMPLED = """
+    SELECT 1 FROM pg_attribute WHERE attrelid = 'records'::regclass AND attname = 'payload'
+    AND attstattarget IS DISTINCT FROM 0
 """
 # The generic cell rate algorithm: `due` is when the bucket will be full again.
 _TAKE = """
@@ -113,6 +125,39 @@ class PostgresStore(Store):
             f"UPDATE records SET payload = ''{', lookups = NULL' * lookups} WHERE {self._among()}"
         )
         self._run(query, as_array(seqs))
+
+    def scrub(self, seconds: float = BUSY_SECONDS) -> None:
+        """Remove the rows as they were, and the planner's samples of them. Only the owner may."""
+        owner = (
+            "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = 'records'::regclass"
+        )
+        if not self._one(owner):
+            return
+        give_up = time.monotonic() + seconds
+        erased_by = self._one("SELECT xid(pg_snapshot_xmax(pg_current_snapshot()))::text")
+        while self._run(_LONG_READS, erased_by):  # PostgreSQL keeps whatever they can still see
+            if time.monotonic() > give_up:
+                raise still_on_disk()
+            time.sleep(0.05)
+        if self._run(_IS_SAMPLED):  # naming the type again drops the samples taken so far
+            unsample = (
+                "ALTER TABLE records ALTER payload TYPE BYTEA, ALTER payload SET STATISTICS 0"
+            )
+            while not self._run_alone(unsample):
+                if time.monotonic() > give_up:
+                    raise still_on_disk()
+                time.sleep(0.5)
+        is_small = self._one("SELECT pg_total_relation_size('records')") <= _REWRITE_BYTES
+        if not (is_small and self._run_alone("VACUUM FULL records")):
+            self._run("VACUUM (INDEX_CLEANUP OFF) records")
+
+    def _run_alone(self, statement: str) -> bool:
+        """Everyone queues behind a statement that waits for the table, so it soon gives up."""
+        with closing(self.twin()) as twin, suppress(ColonyError):
+            twin._run("SET lock_timeout = '1s'")
+            twin._run(statement)
+            return True
+        return False
 
     def take_token(self, name: str, rate: float, burst: float) -> bool:
         """One call's worth from a bucket that every replica shares."""

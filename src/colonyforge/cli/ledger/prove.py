@@ -99,13 +99,13 @@ def keys_command() -> None:
     "--to",
     "successor",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="The new private key, when COLONY_SIGNING_KEY names the old one.",
+    help="The new private key, for COLONY_SIGNING_KEY to name from now on.",
 )
 def rotate_command(successor: Path | None) -> None:
     """Retire the signing key, and print the new verifier key."""
     show(str(Keys(open_ledger()).rotate(LOCAL.name, successor)))
     if successor:
-        note(f"Point COLONY_SIGNING_KEY at {successor} on every replica, and delete the old file.")
+        note(f"Point COLONY_SIGNING_KEY at {successor} on every replica, and delete any old file.")
 
 
 @click.command("checkpoint")

@@ -6,6 +6,7 @@ from typing import Any
 from colonyforge.cluster.deploy.plan import ENVOY_IMAGE, PORT, STOP_SECONDS, Part, Plan
 
 _PASSWORD = "${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD}"
+_SIGNING_KEY = "${SIGNING_KEY:?Set SIGNING_KEY to a key from openssl genpkey -algorithm ed25519}"
 _PROBE = f"import urllib.request as web; web.urlopen('http://127.0.0.1:{PORT}/healthz', timeout=3)"
 _LOCKED = {"cap_drop": ["ALL"], "read_only": True, "restart": "unless-stopped"}
 # Bubblewrap makes namespaces of its own, which the default profiles forbid.
@@ -53,6 +54,7 @@ def _service(plan: Plan, part: Part) -> dict[str, Any]:
         service["healthcheck"] = {"test": ["CMD", "python", "-c", _PROBE], "start_period": "60s"}
     if part.role == "router":
         service["build"] = {"context": "..", "dockerfile": "deploy/Dockerfile"}
+        service["environment"]["COLONY_SIGNING_KEY"] = _SIGNING_KEY
         service["ports"] = [f"127.0.0.1:{PORT}:{PORT}"]
     limits = {"cpus": part.cpus, "memory": part.limits.memory_bytes}
     resources: dict[str, Any] = {

@@ -90,6 +90,9 @@ def _container(plan: Plan, part: Part) -> dict[str, Any]:
         "securityContext": _LOCKED,
         "volumeMounts": [{"name": name, "mountPath": f"/{name}"} for name in ("state", "tmp")],
     }
+    if part.role == "router":  # the only part that signs, with a key that the database never sees
+        key = {"secretKeyRef": {"name": f"{plan.name}-{part.secrets}", "key": "COLONY_SIGNING_KEY"}}
+        container["env"].append({"name": "COLONY_SIGNING_KEY", "valueFrom": key})
     if part.role != "worker":
         health = {"httpGet": {"path": "/healthz", "port": PORT}, "timeoutSeconds": 5}
         container["startupProbe"] = health | {"periodSeconds": 2, "failureThreshold": 60}
