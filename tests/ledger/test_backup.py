@@ -13,7 +13,7 @@ from colonyforge.ledger import Entry, Ledger, Record
 from colonyforge.ledger.audit import audit
 from colonyforge.ledger.backup import backup, restore
 from colonyforge.ledger.keys import Keys
-from colonyforge.ledger.recall import erase
+from colonyforge.ledger.recall import erase, revoke
 from colonyforge.ledger.search import Query, search
 from colonyforge.router.access import LOCAL
 
@@ -159,6 +159,19 @@ def test_rolling_back_must_be_asked_for_and_keeps_the_old_ledger(ledger, saved, 
     aside = ledger.home.parent / json.loads(done.stdout)["replaced"]
     assert texts(aside) == ["first", "second", "afterwards"]
     assert colony("ledger", "verify").returncode == 0
+
+
+def test_rolling_back_brings_back_nothing_that_was_revoked_or_erased(ledger, saved):
+    first, second, _ = (each.id for each in ledger.read())
+    asyncio.run(revoke(ledger, [first], by="local", reason="wrong"))
+    asyncio.run(erase(ledger, [second], by="local", reason="asked"))
+    ledger.close()
+    assert restore(saved, ledger.home, replace=True).withdrawn == 2
+    assert not any(b"second" in content for content in contents(ledger.home).values())
+    with closing(Ledger(ledger.home)) as restored:
+        assert [restored.state(each) for each in (first, second)] == ["revoked", "erased"]
+        assert audit(restored.store).problems == []
+        Keys(restored).sign()
 
 
 def test_a_ledger_too_damaged_to_open_can_be_replaced(saved, tmp_path):

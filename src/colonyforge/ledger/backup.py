@@ -25,6 +25,7 @@ from colonyforge.ledger.locks import Locks
 from colonyforge.ledger.proofs.notes import MAX_NOTE_BYTES, Checkpoint, Note
 from colonyforge.ledger.records import format_time, now
 from colonyforge.ledger.sqlite import SqliteStore
+from colonyforge.ledger.withdrawals import repeat_withdrawals
 
 MANIFEST = "backup.json"
 _KEYS = "keys"
@@ -47,6 +48,8 @@ class Restored:
     manifest: Manifest
     replaced: Path | None
     """The folder that now holds the ledger that was there before."""
+    withdrawn: int | None
+    """How many records were revoked or erased again, if there was such a ledger to tell."""
 
 
 def backup(home: Path, path: Path) -> Manifest:
@@ -75,7 +78,8 @@ def backup(home: Path, path: Path) -> Manifest:
 def restore(path: Path, home: Path, *, replace: bool = False) -> Restored:
     """Verify the backup in `path`, then make it the ledger in `home`. The backup is only read.
 
-    With `replace`, a ledger that is there already is kept in a new folder beside `home`.
+    With `replace`, a ledger that is there already is kept in a new folder beside `home`, and
+    what it had revoked or erased stays so.
     """
     if home.resolve().is_relative_to(path.resolve()):
         message = f"The state folder {home} is inside the backup. Set COLONY_HOME to another."
@@ -95,8 +99,9 @@ def restore(path: Path, home: Path, *, replace: bool = False) -> Restored:
                 raise ColonyError("invalid_input", message)
             with _staged(path, manifest, home / _STAGING) as staged:
                 replaced = _set_aside(home) if present else None
+                withdrawn = repeat_withdrawals(replaced, staged) if replaced else None
                 _install(staged, home)
-    return Restored(manifest, replaced)
+    return Restored(manifest, replaced, withdrawn)
 
 
 def _snapshot(home: Path, path: Path) -> None:

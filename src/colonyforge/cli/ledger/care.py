@@ -44,9 +44,13 @@ def restore_command(path: Path, replace: bool, as_json: bool) -> None:
     home = _home()
     restored = restore(path, home, replace=replace)
     manifest, aside = restored.manifest, restored.replaced
+    withdrawals = "Repeat any erasures and revocations made since, those of tokens too."
+    if restored.withdrawn is not None:
+        again = count(restored.withdrawn, "record")
+        withdrawals = f"The erasures and revocations made since were repeated, on {again}."
     warning = (
-        f"Nothing after {manifest.taken} is in this ledger. Repeat any erasures and revocations "
-        "made since, those of tokens too. A side effect done since may act again under its key."
+        f"No work after {manifest.taken} is in this ledger. {withdrawals} "
+        "A side effect done since may act again under its key."
     )
     if as_json:
         more = {"replaced": str(aside) if aside else None, "warning": warning}
