@@ -12,9 +12,7 @@ from colonyforge.api.operations import ANYONE, Id, Limit, Session, operation
 from colonyforge.errors import ColonyError
 from colonyforge.forges import approval, effects
 from colonyforge.forges.approval import Decision, Verdict
-from colonyforge.forges.run import RUNS
 from colonyforge.ledger.backlog import backlog
-from colonyforge.ledger.search import readable_under
 from colonyforge.router import run_status
 from colonyforge.router.access import LOCAL
 from colonyforge.router.run_status import Status
@@ -25,17 +23,7 @@ async def list_runs(
     session: Session, status: Status | None = None, limit: Limit = 50
 ) -> dict[str, Any]:
     """List the latest runs."""
-    ledger, reader = session.ledger, session.identity
-
-    def gather() -> list[dict[str, Any]]:
-        if reader.role != "caller":
-            return session.runs.list(status, limit)
-        # A caller's runs may be few among millions.
-        firsts = readable_under(ledger, reader, RUNS, "input")
-        summaries = (run_status.summary(ledger, first) for first in firsts)
-        return list(islice((run for run in summaries if status in (None, run["status"])), limit))
-
-    return {"runs": await asyncio.to_thread(gather)}
+    return {"runs": await asyncio.to_thread(session.runs.list, status, limit)}
 
 
 @operation("GET", "/v1/runs/{id}", ANYONE)

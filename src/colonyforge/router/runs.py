@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from itertools import islice
 from typing import Any, Literal
 
 import msgspec
@@ -15,6 +16,8 @@ from colonyforge.forges.forge import Forge
 from colonyforge.forges.loading import SCRIPT, load_target
 from colonyforge.forges.run import RUNS, Mode
 from colonyforge.ledger import Entry, Evidence, Record, Taken
+from colonyforge.ledger.backlog import backlog
+from colonyforge.ledger.search import readable_under
 from colonyforge.ledger.writer import Transaction
 from colonyforge.router import run_status
 from colonyforge.router.access import LOCAL, Identity
@@ -39,15 +42,17 @@ class Runs:
         self._viewer = viewer
 
     def list(self, status: str | None = None, limit: int = 50) -> Rows:
-        """The latest runs, newest first."""
-        found: Rows = []
-        for first in self._ledger.walk(RUNS, self._may_see):
-            summary = run_status.summary(self._ledger, first)
-            if status in (None, summary["status"]):
-                found.append(summary)
-                if len(found) >= limit:
-                    break
-        return found
+        """The latest runs, newest first. Those wanted may be few among millions."""
+        ledger = self._ledger
+        if status not in (None, "finished", "withdrawn"):
+            unanswered = backlog(ledger, RUNS, answer_key(""))
+            firsts: Iterator[Evidence] = (one for one in unanswered if self._may_see(one.record))
+        elif self._viewer.role == "caller":
+            firsts = readable_under(ledger, self._viewer, RUNS, "input")
+        else:
+            firsts = ledger.walk(RUNS, self._may_see)
+        summaries = (run_status.summary(ledger, first) for first in firsts)
+        return [*islice((run for run in summaries if status in (None, run["status"])), limit)]
 
     def show(self, run_id: str) -> dict[str, Any]:
         """A run with its input, and its answer or what stands in the way of one."""
