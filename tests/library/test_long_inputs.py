@@ -222,3 +222,5 @@ def test_a_killed_command_repeats_only_the_call_under_way(colony, scripted, writ
     assert (len(asked) - len(set(asked)), usage["reused_steps"]) == (1, fatal - 1)
     assert len(json.loads(colony("runs", "list", "--json").stdout)) == 1
     assert expected["model_calls"] == pytest.approx(len(set(asked)), rel=0.3)
+    sent = sum(len(message["content"]) for one in set(asked) for message in json.loads(one))
+    assert name == "logs" or expected["input_tokens"] == pytest.approx(sent / 4, rel=0.3)

@@ -1,3 +1,5 @@
+from unicodedata import normalize
+
 import pytest
 
 from colonyforge import ColonyError
@@ -169,3 +171,8 @@ async def test_boule_de_suif_has_its_travellers_and_couples(runtime, data):
     assert couples <= triples(graph)
     others = {"Boule de Suif", "Cornudet", "the old nun", "Sister St. Nicephora"}
     assert others <= {person.name for person in graph.people}
+
+
+async def test_accents_saved_apart_from_their_letters_change_nothing(runtime):
+    graph = await read(runtime, normalize("NFD", "Monsieur and Madame Bréville came in."))
+    assert triples(graph) == {("Madame Bréville", "wife of", "Monsieur Bréville")}

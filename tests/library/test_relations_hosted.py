@@ -1,5 +1,6 @@
 import json
 import re
+from unicodedata import normalize
 from xml.etree import ElementTree
 
 import pytest
@@ -242,3 +243,13 @@ async def test_a_cast_of_a_hundred_is_drawn_with_every_name_and_label(scripted, 
     shown = [node.text for node in ElementTree.parse(tmp_path / "graph.svg").findall(".//{*}text")]
     assert shown.count("knows") == arrows
     assert set(guests) <= set(" ".join(shown).split())
+
+
+async def test_accents_saved_apart_from_their_letters_change_nothing(scripted):
+    text = normalize("NFD", "It rained. Zoë is the sister of Élise Moréno. It cleared.")
+    tie = ("Zoë", "sister of", "Élise Moréno", "Zoë is the sister of Élise Moréno")
+    graph = await read(
+        scripted(reader({"Zoë": reading([("Zoë",), ("Élise Moréno",)], [tie])})), text
+    )
+    assert triples(graph) == [tie[:3]]
+    assert graph.relations[0].quote == normalize("NFD", f"{tie[3]}.")

@@ -304,8 +304,9 @@ def test_an_estimate_asks_nothing_and_is_close_to_the_run(colony, write):
         expected = json.loads(colony(*command, "--estimate", env=model.env).stdout)["usage"]
         assert not model.requests
         spent = json.loads(colony(*command, env=model.env).stdout)["usage"]
-    for cost in ("model_calls", "input_tokens"):
-        assert expected[cost] == pytest.approx(spent[cost], rel=0.2)
+    assert expected["model_calls"] == pytest.approx(spent["model_calls"], rel=0.2)
+    # The scripted model counts as a small vocabulary does, a large one about a third less.
+    assert 0.55 < expected["input_tokens"] / spent["input_tokens"] < 0.85
 
 
 @pytest.mark.parametrize("name", ["a.md", "a.html", "a.pdf", "a.docx", "-", "folder"])

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
+from unicodedata import normalize
 from zlib import crc32
 
 from colonyforge.errors import ColonyError
@@ -52,8 +53,11 @@ class Span(NamedTuple):
 
 
 def unwrap(text: str) -> str:
-    """The text on one line. A break inside Chinese was never a space, so it leaves none."""
-    return _WRAP_IN_CHINESE.sub("", " ".join(text.split()))
+    """The text on one line, with accents joined to their letters.
+
+    A break inside Chinese was never a space, so it leaves none.
+    """
+    return _WRAP_IN_CHINESE.sub("", " ".join(normalize("NFC", text).split()))
 
 
 def paragraphs(text: str) -> list[Span]:

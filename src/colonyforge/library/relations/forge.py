@@ -26,7 +26,7 @@ _OUT = "Also write the graph to this .dot, .svg, .png or .json file."
 
 def _estimate(model: Model, text: LongText, **_: object) -> Usage:
     source = Source.given(text)
-    return Usage() if model.embedded else hosted.estimate(model, source.text)
+    return Usage() if model.embedded else source.as_billed(hosted.estimate(model, source.text))
 
 
 @forge(reuse=True, estimate=_estimate)

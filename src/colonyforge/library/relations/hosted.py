@@ -87,7 +87,7 @@ def chunk_budget(model: Model) -> int:
 async def read(ctx: Context, notes: Notes, source: Source, chunk: Span, gaps: Gaps) -> Notes:
     """The notes, with what the model finds in one more chunk."""
     passage = chunk.of(source.text)
-    memory = _recall(notes, passage, chunk_budget(ctx.model) // 3)
+    memory = _recall(notes, unwrap(passage), chunk_budget(ctx.model) // 3)
     prompt = json.dumps(memory | {"passage": unwrap(passage)}, ensure_ascii=False)
     try:
         reading = await ctx.ask(prompt, Reading, persistent=_READ)
@@ -135,7 +135,7 @@ def _within(items: list[object], budget: int) -> list[object]:
 
 def _learn(notes: Notes, reading: Reading, source: Source, chunk: Span) -> None:
     """Keep the names and quotes that are really in the chunk."""
-    cast, passage = notes.cast, chunk.of(source.text)
+    cast, passage = notes.cast, unwrap(chunk.of(source.text))
     here = Cast()  # first among themselves, so that one listed twice is not two people
 
     def is_real(name: str) -> bool:

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
+from unicodedata import normalize
 
 from colonyforge.forges.context import Context
 from colonyforge.forges.split import Span, unwrap
@@ -15,6 +16,7 @@ from colonyforge.library.relations.result import Person, Tie
 from colonyforge.library.summarize.source import Source
 
 _LETTER, _MARKS = re.compile(r"[^\W_]"), re.compile(r"[\W_]+")
+_ACCENTED = re.compile("[\u00c0-\u1fff]")
 _LONGEST_QUOTE = 6  # sentences
 _REACH = 200  # sentences back to the name behind a pronoun
 _STRETCH = 400_000  # characters whose sentences are held while their quotes are looked at
@@ -48,8 +50,9 @@ def locate(source: Source, chunk: Span, quote: str) -> Span | None:
 
 
 def _letters(text: str) -> str:
-    """Its letters and digits in lower case, one character for each."""
-    return _MARKS.sub("", text).replace("İ", "i").lower().replace("ς", "σ")
+    """Its letters and digits in lower case and without accents, one character for each."""
+    plain = _ACCENTED.sub(lambda letter: normalize("NFD", letter[0])[0], _MARKS.sub("", text))
+    return plain.lower().replace("ς", "σ")
 
 
 def roll(source: Source, cast: Cast) -> list[Person]:
@@ -63,7 +66,7 @@ def roll(source: Source, cast: Cast) -> list[Person]:
         counted.append(shortest)
         people.append(Person(name=member.name, aliases=aliases, mentions=0))
     for volume in source.volumes(_STRETCH):
-        passage = volume.of(source.text)
+        passage = source.narrowed(volume).passage
         for person, shortest in zip(people, counted, strict=True):
             person.mentions += sum(map(passage.count, shortest))
     return [person.model_copy(update={"mentions": max(1, person.mentions)}) for person in people]

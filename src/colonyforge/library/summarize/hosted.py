@@ -84,10 +84,11 @@ class Author:
             usage.pay(calls, waiting + calls * instruction, calls * note)
             waiting = calls * note
             calls = 1 + waiting * 4 // (3 * budget)  # groups are about three quarters full
-        summary = min(int(self._limit * self._tokens_per_unit), waiting)
+        summary = min(int(self._limit * self._tokens_per_unit), waiting // 2)
         usage.pay(1, waiting + instruction, summary)
-        usage.pay(1, 4 * summary + 2 * instruction, summary // 3)  # the check
-        return usage
+        cited = min(3 * summary, sum(sizes) // 2)
+        usage.pay(1, summary + cited + 2 * instruction, summary // 3)  # the check
+        return self._source.as_billed(usage)
 
 
 def _lines(group: list[Notes]) -> Lines:

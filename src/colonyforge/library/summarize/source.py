@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
+from unicodedata import normalize
 
 from colonyforge.errors import ColonyError
 from colonyforge.files.long_text import LongText
+from colonyforge.forges.run import Usage
 from colonyforge.forges.split import Span, break_before, chunks, paragraphs, sentences, unwrap
 from colonyforge.grounding.words import is_chinese, is_english
 
@@ -102,8 +104,8 @@ class Source:
 
     @cached_property
     def passage(self) -> str:
-        """The text in the windows."""
-        return "\n\n".join(window.of(self.text) for window in self.windows)
+        """The text in the windows, spelt as in `sentences`."""
+        return normalize("NFC", "\n\n".join(window.of(self.text) for window in self.windows))
 
     @cached_property
     def sentences(self) -> list[Sentence]:
@@ -112,6 +114,12 @@ class Source:
             body = window.of(self.text)
             blocks += [_Block(window.start + one.start, one.of(body)) for one in paragraphs(body)]
         return list(_read(blocks))
+
+    def as_billed(self, usage: Usage) -> Usage:
+        """`estimate_tokens` errs high for safety. Hosted models' vocabularies spend this share."""
+        share = 0.55 if self.chinese else 0.7
+        tokens = (round(share * count) for count in (usage.input_tokens, usage.output_tokens))
+        return Usage(usage.model_calls, 0, *tokens)
 
     def is_longer(self, length: int) -> bool:
         return self.length(self.text[: (length + 1) * _LONGEST_WORD]) > length
