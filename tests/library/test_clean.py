@@ -168,6 +168,25 @@ async def test_every_kind_of_broken_row_is_accounted_for_by_its_line(clean):
     assert (result["kept"], result["repaired"]) == (3, 1)
 
 
+async def test_a_first_cell_that_looks_like_a_compressed_stream_is_text(clean):
+    result = await clean([["term", "power"], ["x^2", "two"], ["x^3", "three"]])
+    assert result["contents"]["table"] == "term,power\nx^2,two\nx^3,three\n"
+
+
+@pytest.mark.parametrize("quoted", [0.1, 1])
+async def test_needless_quotes_do_not_reach_the_output(clean, quoted):
+    table, chance = addresses(200), random.Random(0)
+    table[5][2], table[9][2], table[30][2], table[199][2] = "A, B", "A\nB", 'A, "B"', "Agawam "
+    table[40][0] = ""
+    text = io.StringIO()
+    for row in table:
+        style = csv.QUOTE_ALL if chance.random() < quoted else csv.QUOTE_MINIMAL
+        csv.writer(text, quoting=style).writerow(row)
+    table[199][2] = "Agawam"
+    written = (await clean(text=text.getvalue()))["contents"]["table"]
+    assert written == as_csv(table).replace("\r\n", "\n")
+
+
 async def test_any_cells_survive_being_read_in_small_windows(clean, monkeypatch, tmp_path):
     chance = random.Random(1)
     cells = ["".join(chance.choices('ab",;\né', k=9)).join("<>") for _ in range(900)]

@@ -226,23 +226,28 @@ def _parse(
         window.cells = pl.read_csv(
             body, has_header=False, skip_lines=1, separator=delimiter, schema=schema
         )
+        if len(overquoted):
+            window.cells = window.cells.select(pl.all().replace("", None))
     window.lines = lines[fitting]
-    fitting[fitting] = _drop_noise(window, names, delimiter)
+    fitting[fitting] = _drop_noise(window, names, delimiter, starts[fitting])
     window.lines, window.spans = lines[fitting], Spans(delimiter, starts[fitting], stops[fitting])
     return window, int(last_lines[-1]) + 1
 
 
-def _drop_noise(window: Window, names: list[str], delimiter: str) -> Numbers:
+def _drop_noise(window: Window, names: list[str], delimiter: str, starts: Numbers) -> Numbers:
     """Set aside the blank rows and repeated headers that are as wide as the table."""
     name = pl.escape_regex(column_name(names[0])).replace("_", r"[\s_-]+")
     pattern = rf"(?i)^[\s\ufeff]*({name}|{_TOTAL}|{_COMMENT})?\s*$"
-    indexes = window.cells.to_series().str.contains(pattern).fill_null(True).arg_true()
     keep = np.ones(len(window.cells), bool)
-    if len(indexes):
-        for index, row in zip(indexes, window.cells[indexes].fill_null("").rows(), strict=True):
-            if reason := _noise(row, names):
-                keep[index] = False
-                window.rejected.append(Aside(int(window.lines[index]), reason, delimiter.join(row)))
+    numbered = np.frombuffer(window.text, np.uint8)[starts] - ord("0") < 10
+    if numbered.all() and not name[:1].isdigit():
+        return keep
+    indexes = window.cells.to_series().str.contains(pattern).fill_null(True).arg_true()
+    for index, row in zip(indexes, window.cells[indexes].fill_null("").rows(), strict=True):
+        if reason := _noise(row, names):
+            keep[index] = False
+            window.rejected.append(Aside(int(window.lines[index]), reason, delimiter.join(row)))
+    if not keep.all():
         window.cells = window.cells.filter(keep)
     return keep
 

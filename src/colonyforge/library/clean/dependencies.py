@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from colonyforge.library.clean.columns import Column
 from colonyforge.library.clean.delimited import Numbers
 from colonyforge.library.clean.spelling import is_near
 
@@ -27,9 +29,16 @@ class Coded:
 
     @classmethod
     def of(cls, column: pl.Series) -> "Coded":
-        values = ["", *filter(None, column.unique().sort().to_list())]
-        codes = column.fill_null("").cast(pl.Enum(values)).to_physical().to_numpy().astype(int)
+        found = Column.of(column)
+        texts = [text or "" for text in found.values.to_list()]
+        values = sorted({"", *texts})
+        places = {text: at for at, text in enumerate(values)}
+        codes = np.array([places[text] for text in texts], int)[found.codes]
         return cls(column.name, values, codes, np.bincount(codes, minlength=len(values)))
+
+    @cached_property
+    def grain(self) -> int:
+        return int((self.counts >= _SUPPORT).sum())
 
 
 @dataclass(frozen=True)
@@ -41,8 +50,13 @@ class Dependency:
     support: Numbers
     size: Numbers
 
+    @cached_property
     def settles(self) -> Numbers:
         return (self.support >= _SUPPORT) & (3 * self.support >= 2 * self.size)
+
+    @cached_property
+    def grain(self) -> int:
+        return int(self.settles.sum())
 
 
 @dataclass(frozen=True)
@@ -77,10 +91,10 @@ def dependencies(target: Coded, columns: Sequence[Coded]) -> list[Dependency]:
 def finest(target: Coded, found: Sequence[Dependency]) -> Witness | None:
     if not found:
         return None
-    best = max(found, key=lambda one: one.settles().sum())
-    keys = np.flatnonzero(best.settles())
+    best = max(found, key=lambda one: one.grain)
+    keys = np.flatnonzero(best.settles)
     usual = {best.witness.values[key]: target.values[best.usual[key]] for key in keys}
-    codes = {code for one in found for code in one.usual[one.settles()].tolist()}
+    codes = {code for one in found for code in one.usual[one.settles].tolist()}
     return Witness(best.witness.name, usual, {target.values[code] for code in codes})
 
 
@@ -88,7 +102,7 @@ def dissents(target: Coded, found: Sequence[Dependency]) -> Iterator[Dissent]:
     votes: dict[int, list[tuple[Dependency, int]]] = defaultdict(list)
     established: set[int] = set()
     for one in found:
-        keys, settles = one.witness.codes, one.settles()
+        keys, settles = one.witness.codes, one.settles
         established.update(one.usual[settles].tolist())
         for row in np.flatnonzero(settles[keys] & (one.usual[keys] != target.codes)).tolist():
             votes[row].append((one, int(one.usual[keys[row]])))
@@ -122,10 +136,9 @@ def _is_proved(target: Coded, row: int, voters: list[Dependency], established: b
         unanimous = all(one.support[at] == one.size[at] for one, at in groups)
         return unanimous and target.counts[0] <= len(target.codes) / 10
     # A customer may move, so an id and a name are one witness. Two of different grain are two.
-    grains = [int(one.settles().sum()) for one in voters]
+    grains = [one.grain for one in voters]
     lone = all(one.size[at] - one.support[at] == 1 and one.size[at] > 4 for one, at in groups)
-    own_grain = int((target.counts >= _SUPPORT).sum())
-    names_it = sum(grain <= 1.05 * own_grain for grain in grains) > 1
+    names_it = sum(grain <= 1.05 * target.grain for grain in grains) > 1
     return established and lone and (names_it or max(grains) > 1.2 * min(grains))
 
 

@@ -76,16 +76,18 @@ def parse(text: str) -> Amount | None:
     """A number with at most one known unit. A name may follow it, as in `2 kg Family Pack`."""
     if _SIMPLE.fullmatch(text):
         return Amount("", text, "", "#", "")
-    if not (found := _AMOUNT.fullmatch(text)) or (found["sign"] and found["inner"]):
+    if not (found := _AMOUNT.fullmatch(text)):
         return None
-    units = {_unit(word) for word in (found["before"], found["after"]) if word}
-    if "" in units or len(units) > 1 or (found["label"] and not found["after"]):
+    sign, before, inner, digits, after, label = found.groups("")
+    unit = _unit(before or after)
+    if (sign and inner) or (label and not after):
         return None
-    if not _readings(found["digits"]) or _ADDRESS.fullmatch(text):
+    if (before or after) and (not unit or (before and after and unit != _unit(after))):
         return None
-    spelling = text[found.end("sign") :].replace(found["inner"] + found["digits"], "#", 1)
-    sign = "-" if found["sign"] or found["inner"] else ""
-    return Amount(sign, found["digits"], "".join(units), spelling, found["label"] or "")
+    if not _SIMPLE.fullmatch(digits) and (not _readings(digits) or _ADDRESS.fullmatch(text)):
+        return None
+    spelling = text[len(sign) :].replace(inner + digits, "#", 1)
+    return Amount("-" if sign or inner else "", digits, unit, spelling, label)
 
 
 @lru_cache(1024)

@@ -29,6 +29,7 @@ def _difference(one: str, other: str) -> tuple[str, str]:
     return one[: len(one) - end], other[: len(other) - end]
 
 
+@lru_cache(2**14)
 def _edits(one: str, other: str) -> int:
     one, other = _difference(one, other)
     if len(one) == 2 and one == other[::-1]:
@@ -39,6 +40,7 @@ def _edits(one: str, other: str) -> int:
     return sum(max(b - a, d - c) for tag, a, b, c, d in steps if tag != "equal")
 
 
+@lru_cache(2**14)
 def _is_variant(one: str, other: str) -> bool:
     """Whether two values differ as codes do: `Ward 3` and `Ward 4`, `Type A` and `Type B`."""
     words, others = (Counter(re.findall(r"[^\W_]+|[+#]", text)) for text in (one, other))
@@ -149,8 +151,10 @@ def lookalikes(counts: Counts, mistyped: bool) -> tuple[dict[str, str], dict[str
     for value in common:
         for key in _deletions(value):
             index[key].add(value)
-    certain, likely = {}, {}
+    certain, likely, most = {}, {}, max(counts.values(), default=0)
     for wrong, times in list(counts.items())[-5 * _MAX_COMMON :]:
+        if _COMMON * times > most:
+            continue
         found = {right for key in _deletions(wrong) for right in index.get(key, ())}
         found = {right for right in found if counts[right] >= _COMMON * times}
         same = [right for right in found if folded(right) == folded(wrong)]
