@@ -1,30 +1,22 @@
-"""Seconds for each feature through each interface, on inputs of three sizes.
+"""Milliseconds for each built-in through each interface, on inputs of four sizes.
 
 The model is an instant mock, so only our own time counts. Every input is new, so none is reused.
 """
 
 import asyncio
 import itertools
-import os
 import random
 import re
-import subprocess
-import time
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from statistics import median
 from uuid import uuid4
 
-import httpx2
-import mcp
-from mcp.client.streamable_http import streamable_http_client
-
 from benchmarks.clean import orders
-from benchmarks.harness import folder_on_disk, free_port, python, serving
 from benchmarks.logs_scenes import FORMATS, Scene
-from benchmarks.over_http import ECHO
-from colonyforge import Client, Runtime
+from benchmarks.project import Project, milliseconds, served
+from colonyforge.library.clean.output import MAX_RETURNED_BYTES
 
 STORY = (Path(__file__).parents[1] / "examples/story.txt").read_text()
 
@@ -54,80 +46,60 @@ def table(size: int) -> Input:
     return {"text": orders(next(_seeds) % 12 + 1, size // 75).read_text()}
 
 
-FEATURES = {"echo": prose, "summarize": prose, "factcheck": claim, "logs": log, "clean": table}
-SIZES = (2_000, 100_000, 1_000_000)
+FEATURES = {
+    "echo": prose,
+    "summarize": prose,
+    "relations": prose,
+    "factcheck": claim,
+    "logs": log,
+    "clean": table,
+}
+SIZES = (2_000, 100_000, 1_000_000, 9_000_000)
 
 
-async def interfaces(stack: AsyncExitStack, project: Path) -> dict[str, Interface]:
-    runtime = await stack.enter_async_context(Runtime.open(project))
-    token, port = await runtime.tokens.create("timing", "caller", by="local"), free_port()
-    stack.enter_context(serving(python("colonyforge", "serve", project, "--port", port), port))
-    url, headers = f"http://127.0.0.1:{port}", {"Authorization": f"Bearer {token}"}
-    client = await stack.enter_async_context(Client(url, token))
-    http = httpx2.AsyncClient(base_url=url, headers=headers, trust_env=False, timeout=300)
-    await stack.enter_async_context(http)
-    transport = streamable_http_client(f"{url}/mcp", http_client=http)
-    tools = await stack.enter_async_context(mcp.Client(transport))
-    page = await http.post("/sign-in", data={"token": token}, follow_redirects=True)
-    csrf = re.findall(r'name="csrf" value="(\w+)"', page.text)[0]
-
+def interfaces(project: Project) -> dict[str, Interface]:
     async def command(intent: str, given: Input) -> None:
         flags = [f"--{name}={value}" for name, value in given.items() if name != "text"]
-        line = python("colonyforge", "run", intent, "--file", "-", "--json", *flags)
-        subprocess.run(
-            line, input=given["text"], cwd=project, text=True, check=True, capture_output=True
-        )
+        await project.command("run", intent, "--file", "-", "--json", *flags, stdin=given["text"])
 
     async def tool(intent: str, given: Input) -> None:
-        result = await tools.call_tool(intent, given)
+        result = await project.tools.call_tool(intent, given)
         assert not result.is_error, result.content
 
     async def console(intent: str, given: Input) -> None:
         """From sending the form to having the page with the result."""
         fields = {f"input.{name}": value for name, value in given.items()}
-        fields |= {"csrf": csrf, "key": uuid4().hex}
+        fields |= {"csrf": project.csrf, "key": uuid4().hex}
         parts = {name: (None, value) for name, value in fields.items()}
-        place = (await http.post(f"/forges/{intent}", files=parts)).headers["location"]
-        events = client.stream("/v1/runs/{id}/events", id=place.rpartition("/")[2])
+        place = (await project.console.post(f"/forges/{intent}", files=parts)).headers["location"]
+        events = project.client.stream("/v1/runs/{id}/events", id=place.rpartition("/")[2])
         assert [event async for event in events][-1]["status"] == "finished"
-        (await http.get(place)).raise_for_status()
+        (await project.console.get(place)).raise_for_status()
 
     return {
-        "Python": runtime.execute,
-        "HTTP": client.execute,
+        "Python": project.runtime.execute,
+        "HTTP": project.client.execute,
         "MCP": tool,
         "Console": console,
         "CLI": command,
     }
 
 
-async def main(home: Path) -> None:
-    (forges := home / "project/colonies/echo/forges").mkdir(parents=True)
-    (forges / "echo.py").write_text(ECHO)
-    async with AsyncExitStack() as stack:
-        port = free_port()
-        stack.enter_context(serving(python("benchmarks.summaries_mock", port), port))
-        os.environ |= {
-            "COLONY_HOME": str(home),
-            "COLONY_MODEL": "openai:mock",
-            "OPENAI_BASE_URL": f"http://127.0.0.1:{port}/v1",
-        }
-        ways = await interfaces(stack, home / "project")
+async def main() -> None:
+    async with served() as project:
+        ways = interfaces(project)
         print("| Milliseconds | Input |", " | ".join(ways), "|")
         print("|---|" + "--:|" * (len(ways) + 1))
         for (intent, make), size in itertools.product(FEATURES.items(), SIZES):
+            if intent == "clean" and size > MAX_RETURNED_BYTES:
+                continue  # only a local caller can name a file for the result
             cells = []
             for way in ways.values():
-                seconds = []
-                for _ in range(3 if size == SIZES[0] else 1):  # the median leaves out the imports
-                    given = make(size)
-                    began = time.perf_counter()
-                    await way(intent, given)
-                    seconds.append(time.perf_counter() - began)
-                cells.append(f"{1000 * median(seconds):,.0f}")
+                tries = range(3 if size == SIZES[0] else 1)  # the median leaves out the imports
+                times = [await milliseconds(partial(way, intent, make(size))) for _ in tries]
+                cells.append(f"{median(times):,.0f}")
             print(f"| {intent} | {size // 1000:,} kB |", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
-    with folder_on_disk() as folder:
-        asyncio.run(main(folder))
+    asyncio.run(main())
