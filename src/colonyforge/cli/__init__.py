@@ -1,5 +1,6 @@
 """The `colony` command."""
 
+import gc
 from importlib import import_module
 
 import click
@@ -74,6 +75,9 @@ def colony(ctx: click.Context) -> None:
 
 
 def main() -> None:
+    # Imports and calls make many objects and hardly any cycles. Collecting after every 700 would
+    # take a fifth of the time.
+    gc.set_threshold(50_000, 10, 10)
     try:
         colony(prog_name="colony")
     except SystemExit as stop:
