@@ -12,6 +12,7 @@ from typing import NamedTuple
 from benchmarks.intents import load
 from colonyforge.errors import ColonyError
 from colonyforge.models.chat import Question, open_model
+from colonyforge.models.embedded.engine import DEFAULT_MODEL
 
 FILE = Path(tempfile.gettempdir(), "colonyforge-drift-pools.json")
 QUESTIONS = 10
@@ -19,7 +20,7 @@ MAX_TOKENS = 60
 
 
 class Condition(NamedTuple):
-    model: str = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
+    model: str = f"local:{DEFAULT_MODEL}"
     temperature: float = 0.3
     prompt: str = "You are a help desk. Reply in one short sentence."
     repeats: int = 1
@@ -30,7 +31,7 @@ CONDITIONS = {
     "unchanged": Condition(repeats=3),
     "temperature 0.7": Condition(temperature=0.7),
     "temperature 1.2": Condition(temperature=1.2),
-    "swapped model": Condition(model="local:HuggingFaceTB/SmolLM2-135M-Instruct"),
+    "swapped model": Condition(model="local:HuggingFaceTB/SmolLM2-360M-Instruct"),
     "altered prompt": Condition(
         prompt="You are a cheerful help desk. Reply in one short sentence."
     ),
@@ -46,7 +47,7 @@ def questions(data: str, seed: int) -> list[str]:
     return random.Random(seed).sample(texts, QUESTIONS)
 
 
-async def fill(rounds: int) -> None:
+async def fill(rounds: int, seed: int) -> None:
     os.environ |= {"COLONY_MODEL_CONCURRENCY": str(QUESTIONS), "COLONY_MODEL_CONTEXT": "256"}
     models = {each.model: open_model(each.model) for each in CONDITIONS.values()}
     pools: Pools = json.loads(FILE.read_bytes()) if FILE.exists() else {}
@@ -65,7 +66,7 @@ async def fill(rounds: int) -> None:
         for name, condition in CONDITIONS.items():
             pool = pools.setdefault(name, [[] for _ in range(QUESTIONS)])
             other = name == "other topic"
-            asked = questions("clinc150_val", number) if other else questions("banking77_test", 0)
+            asked = questions(*("clinc150_val", number) if other else ("banking77_test", seed))
             while len(pool[0]) < number * condition.repeats:
                 replies = await asyncio.gather(*(reply(condition, text) for text in asked))
                 for earlier, text in zip(pool, replies, strict=True):
@@ -75,5 +76,6 @@ async def fill(rounds: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=8)
-    asyncio.run(fill(parser.parse_args().rounds))
+    parser.add_argument("--rounds", type=int, default=16)
+    parser.add_argument("--seed", type=int, default=1, help="picks the questions")
+    asyncio.run(fill(**vars(parser.parse_args())))

@@ -68,7 +68,7 @@ def alerts(baseline: looks.Outputs, pool: looks.Outputs, count: int) -> bool:
 def quality() -> None:
     pools: Pools = json.loads(FILE.read_bytes())
     print({name: sum(map(len, pool)) for name, pool in pools.items()})
-    counts = (20, 40, CHECK_RUNS, 100)
+    counts = (20, 40, 60, CHECK_RUNS)
     print(f"Of {TRIALS} trials: freezes at {counts} canary outputs; alerts at {SIDE} live outputs")
     for name in list(CONDITIONS)[1:]:
         pool = shuffled(pools[name])

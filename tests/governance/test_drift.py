@@ -165,7 +165,7 @@ async def test_neither_an_outage_nor_a_bad_minute_freezes_or_loses_the_baseline(
         await Monitor()(runtime)
         usual, model.manner = model.manner, lambda _: Scripted("No.", status=401)
         assert "model_unavailable" in (await check(runtime))["note"]
-        until = len(model.requests) + 60
+        until = len(model.requests) + 100
         model.manner = lambda text: "WHAT?" if len(model.requests) <= until else usual(text)
         assert (await check(runtime))["state"] == "steady"
         model.manner = lambda _: Scripted("I cannot", finish_reason="content_filter")
@@ -176,7 +176,7 @@ async def test_replicas_run_the_canaries_once_between_them_and_never_sample_them
     async with project(DECLARED) as one, project(DECLARED) as other:
         for _ in range(2):
             await asyncio.gather(Monitor()(one), Monitor()(other))
-        assert len(model.requests) == 80
+        assert len(model.requests) == 120
         await check(one)
         assert (await check(other))["traffic"] is None
 
@@ -222,7 +222,7 @@ async def test_canaries_bypass_reuse_and_repeat_no_side_effect(project, model, w
         await traffic(runtime, 3, intent="settle")
         await check(runtime)
         assert (await check(runtime))["state"] == "steady"
-        assert (len(model.requests), (tmp_path / "refunds").read_text()) == (3 + 80 + 60, "xxx")
+        assert (len(model.requests), (tmp_path / "refunds").read_text()) == (3 + 120 + 100, "xxx")
 
 
 async def test_a_prompt_that_changes_with_the_world_is_not_drift(project, write):
@@ -265,7 +265,7 @@ async def test_erasure_reaches_the_canaries_and_the_rest_go_on(project, model, t
         await check(runtime)
         await erase(ledger, [ledger.key("subject", "someone")], by="local", reason="Asked.")
         model.requests.clear()
-        assert (await check(runtime))["canaries"]["baseline"] == 64
+        assert (await check(runtime))["canaries"]["baseline"] == 96
         assert "zanzibar" not in json.dumps([model.requests, [x.payload for x in ledger.read()]])
         await recall.revoke(ledger, ["model:scripted"], by="local", reason="Withdrawn.")
         assert (await check(runtime))["state"] == "learning"

@@ -20,7 +20,7 @@ from colonyforge.ledger import Evidence, Ledger, encode, now
 from colonyforge.router.envelope import Request
 from colonyforge.runtime import Runtime
 
-PINNED, BASELINE_RUNS, CHECK_RUNS = 10, 80, 60
+PINNED, BASELINE_RUNS, CHECK_RUNS = 10, 120, 100
 
 _SPENT = "The canaries used up `drift.canary_tokens`."
 _NO_CANARIES = "No input can be a canary. Declare some, or raise `drift.canary_tokens`."
