@@ -187,10 +187,11 @@ def _people(source: Source, found: list[list[Found]], every: Counter[str]) -> se
     people |= {form for form in possible if form.title and 2 * thing[form] <= uses[form] + 4}
     # The rest count if they are made of a known person's names.
     known = {word for form in people for word in form.words}
+    enough = 1 if len(source.passage) < _SHORT else 2
     return people | {
         form
         for form in untitled
-        if form.words[-1] in known or (form.words[0] in known and uses[form] > 1)
+        if form.words[-1] in known or (form.words[0] in known and uses[form] >= enough)
     }
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, product
 
 from colonyforge.forges.split import Span
 from colonyforge.library.relations.english_doubt import DOUBT, PRETENCE, is_fact
@@ -28,7 +29,7 @@ _WHICH = (
     r"|[\w-]+-year-old) ){0,2}"
 )
 _KIN = rf"{_WHICH}(?P<kin>{KIN})(?![\w'’-])"
-_IS = r"(?:,? (?:who )?(?:is|was|became|had been)|,)"
+_IS = r"(?:,? (?:who )?(?:is|was|became|had been)|,)(?: now| then| also| still)?"
 # In "he saw Ann's aunt, Tom and Sue", the comma makes a list.
 _NO_LIST = rf"(?!,? (?:and|or) (?:{SLOT}|his|her|the)|, {SLOT})"
 _NOUNS = [
@@ -37,6 +38,8 @@ _NOUNS = [
         rf"{_B}['’]s? {_KIN} {_A}{_WHOLE}",
         rf"{_B}['’]s? {_KIN}, {_A}(?=[,.;]){_NO_LIST}",
         rf"{_B}['’]s? {_KIN} (?:is|was) {_A}(?=[,.;]| and )",
+        rf"(?<!of ){_B}, whose {_KIN} {_A}{_WHOLE}",
+        rf"(?<!of ){_B}, whose {_KIN}, {_A}(?=,){_NO_LIST}",
         rf"{_B} (?:has|had) an? {_KIN}(?:,|,? named|,? called) {_A}(?=[,.;]){_NO_LIST}",
         rf"(?<!of ){_A}{_IS} {_B}['’]s? {_KIN}{_NO_LIST}",
         rf"(?<!of ){_A}{_IS} (?:the |an? )?{_KIN} (?:of|to) {_B}{_WHOLE}",
@@ -53,13 +56,18 @@ _MUTUAL = re.compile(
     rf"{_A} and {_B} (?:were|are|became|had been) {_WHICH}"
     r"(?P<kin>brother|sister|cousin|friend|lover|partner|colleague|neighbou?r|rival)s\b"
 )
+_FAMILY = re.compile(
+    rf"(?<!of )(?P<owners>{SLOT}(?: and {SLOT})?) (?:has|have|had) (?:two|three|four|five) {_WHICH}"
+    r"(?P<kin>son|daughter|child|brother|sister)(?:s|ren)(?:[,:]|,? named|,? called) "
+    rf"(?P<members>(?:{SLOT}, )*{SLOT},? and {SLOT})(?=[,.;])"
+)
 _DEEDS = {
-    "married to": "married|marries|(?:was|is) married to",
-    "engaged to": "(?:was|is|became) (?:engaged|betrothed) to",
+    "married to": "married|marries|(?:was|is|been) married to",
+    "engaged to": "(?:was|is|been|became) (?:engaged|betrothed) to",
     "works for": "work(?:s|ed) for",
     "hires": "hired",
     "divorces": "divorced",
-    "loves": "loved|loves|adored|(?:was|is|fell|fallen) in love with",
+    "loves": "loved|loves|adored|(?:was|is|been|fell|fallen) in love with",
     "hates": "hated|hates|detested|despised|disliked",
     "kills": "killed|murdered",
     "betrays": "betrayed",
@@ -90,6 +98,10 @@ _DOES = (
     r"(?: had| has)?(?: \w+ly| then)? "
 )
 _DEED = re.compile(rf"{_DOES}(?P<deed>{'|'.join(_DEEDS.values())}) {_B}{_WHOLE}")
+_PASSIVE = re.compile(
+    rf"{_DOES}(?:was|is|been) (?:\w+ly )?(?P<deed>adopted|hired|killed|murdered|betrayed|rescued"
+    rf"|saved|arrested|loved|adored|hated|helped|visited|invited|threatened) by {_B}{_WHOLE}"
+)
 # "Ann struck Tom as odd", "saved Tom a seat", "married Tom and Sue".
 _OTHER_SENSE = re.compile(
     rf"(?:struck {SLOT} (?:as|with (?:awe|wonder))|saved {SLOT} (?:an?|the|some)"
@@ -123,7 +135,8 @@ def find(source: Source, mentions: Mentions) -> Iterator[Candidate]:
     for index, here in enumerate(mentions):
         if here and not PRETENCE.search(source.sentences[index].text):
             scene = _Scene(source, mentions, index)
-            for one in (*scene.couples(), *scene.nouns(), *scene.household(), *scene.deeds()):
+            kin = chain(scene.couples(), scene.nouns(), scene.families(), scene.household())
+            for one in (*kin, *scene.deeds()):
                 # The entailment model cannot tell who "I" is.
                 is_first_person = re.search(rf"{NARRATOR}|\bmy ", one.claim)
                 yield replace(one, claim="") if is_first_person else one
@@ -175,6 +188,18 @@ class _Scene:
                     claim = f"{a.form} is the {kin} of {b.form}."
                     yield Candidate(self._tie(a, b, f"{kin} of", index), claim, guessed=guessed)
 
+    def families(self) -> Iterator[Candidate]:
+        """As in "Ann and Tom had two sons, Ben and Sam"."""
+        for found in _FAMILY.finditer(self._text):
+            owners, members = (
+                [one for at, one in self._slots.items() if at in range(*found.span(group))]
+                for group in ("owners", "members")
+            )
+            if not self._is_doubted(found, kin := found["kin"]):
+                for a, b in product(members, owners):
+                    claim = f"{a.form} is the {kin} of {b.form}."
+                    yield Candidate(self._tie(a, b, f"{kin} of"), claim)
+
     def household(self) -> Iterator[Candidate]:
         """The kin in "my father" and "Ann's Uncle Tom"."""
         for one in self._slots.values():
@@ -191,7 +216,7 @@ class _Scene:
             if not self._is_doubted(found, deed := found["deed"]):
                 relation = "divorces" if deed == "divorced" else f"{deed} to"
                 yield Candidate(self._tie(self._at(found, "a"), self._at(found, "b"), relation))
-        patterns = (_DEED, _SAID_TO, _TOGETHER, _TOOK)
+        patterns = (_DEED, _PASSIVE, _SAID_TO, _TOGETHER, _TOOK)
         for found in (one for pattern in patterns for one in pattern.finditer(self._text)):
             a, b, deed = self._at(found, "a"), self._at(found, "b"), found["deed"]
             is_narrated = b.form in self._sentence.narration or b.person == NARRATOR
@@ -207,7 +232,9 @@ class _Scene:
             # A narrator gives a character's suspicions in the pluperfect, with no "he thought".
             if relation in _ACCUSATIONS and " had " in found[0]:
                 continue
-            claim = f"{a.form} {deed if found.re is _DEED else 'spoke to'} {b.form}."
+            if found.re is _PASSIVE:
+                a, b = b, a
+            claim = f"{a.form} {'spoke to' if found.re is _SAID_TO else deed} {b.form}."
             slight = relation in ("speaks to", "meets", "follows", "accompanies")
             yield Candidate(self._tie(a, b, relation), claim, lasting=False, slight=slight)
 
