@@ -402,3 +402,10 @@ def test_following_survives_both_kinds_of_rotation_and_stops_cleanly(write, even
     assert process.returncode == 130
     assert "Traceback" not in "".join(told)
     assert sum(line.startswith("[") for line in told) == 3
+
+
+async def test_progress_counts_the_megabytes_read(scripted, write):
+    path, seen = write("big.log", "Mar  3 10:00:00 web cron[7]: job done\n" * 140_000), []
+    async with Runtime.open(model=scripted([])) as runtime:
+        await runtime.execute("logs", {"file": str(path)}, on_progress=seen.append)
+    assert [(one.done, one.total) for one in seen if one.stage] == [(4, 5), (5, 5)]
