@@ -336,7 +336,8 @@ async def test_the_way_a_file_was_saved_changes_nothing(tmp_path, encoding):
 
 
 async def test_every_line_is_accounted_for(tmp_path):
-    (tmp_path / "log").write_bytes("é ü ö\n\n".encode() + b"a\xffb\n" + b"x" * 5_000_000 + b"\nend")
+    sound = ("é ü ö " * 5000 + "\n\n").encode()
+    (tmp_path / "log").write_bytes(sound + b"a\xffb\n" + b"x" * 5_000_000 + b"\nend")
     report, _ = await logs(file="log")
     assert (report.lines, report.read, report.failed, report.excluded) == (5, 2, 2, 1)
 

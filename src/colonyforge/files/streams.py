@@ -16,7 +16,7 @@ MAX_UNPACKED_BYTES = 64 * 2**30
 # Logs and tables shrink 10 to 100 times; a file made to exhaust its reader, about 1,000 times.
 _MAX_RATIO = 500
 _ANY_RATIO_BYTES = 64 * 2**20
-_SAMPLE_BYTES = 2**16
+_SAMPLE_BYTES = 2**14
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
 
@@ -94,33 +94,28 @@ class Decoder:
     def decode(self, data: bytes, final: bool) -> str:
         """The characters that `data` completes, whatever their lines. In place of `feed`."""
         if self._codec is None:
-            head = b"" if self._line_end else data[:_SAMPLE_BYTES]
-            if data.isascii() and not _CONTROL.search(head):
+            if not (sample := self._sample(data)):
                 return data.decode("ascii")
+            if (encoding := detect_encoding(sample)) is None:
+                message = f"{self._name} is not a text file. Save it as plain text."
+                raise ColonyError("invalid_input", message)
             errors = "replace" if self._lenient else "strict"
-            self._codec = codecs.getincrementaldecoder(self._encoding(data))(errors)
+            self._codec = codecs.getincrementaldecoder(encoding)(errors)
         try:
             return self._codec.decode(data, final)
         except UnicodeError:
             message = f"{self._name} mixes encodings, or is damaged. Save it as UTF-8."
             raise ColonyError("invalid_input", message) from None
 
-    def _encoding(self, data: bytes) -> str:
-        sample = data[:_SAMPLE_BYTES]
-        # Wide encodings and binary files show at the start; others only in their foreign lines.
-        narrow = self._line_end or len(_CONTROL.findall(sample)) * 100 < len(sample)
-        if narrow and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            foreign = (line for line in data.splitlines() if not line.isascii())
-            sample = _CONTROL.sub(b"", b"\n".join(foreign)[:_SAMPLE_BYTES])
-            text = codecs.getincrementaldecoder("utf-8")("replace").decode(sample)
-            beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
-            if text.count("\ufffd") * 2 <= beyond_ascii:
-                return "utf-8-sig"
-        encoding = detect_encoding(sample)
-        if encoding is None and not (narrow and self._lenient):
-            message = f"{self._name} is not a text file. Save it as plain text."
-            raise ColonyError("invalid_input", message)
-        return encoding or "utf-8"
+    def _sample(self, data: bytes) -> bytes:
+        """What is not plain ASCII. A few foreign words would be lost among a million others."""
+        start = b"" if self._line_end else data[:_SAMPLE_BYTES]
+        if len(_CONTROL.findall(start)) * 100 > len(start):
+            return start
+        if data.isascii():
+            return b""
+        foreign = (line for line in data.splitlines() if not line.isascii())
+        return _CONTROL.sub(b"", b"\n".join(foreign)[:_SAMPLE_BYTES])
 
 
 def _has_long_line(text: str) -> bool:
