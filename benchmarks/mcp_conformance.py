@@ -38,7 +38,8 @@ NOT_APPLICABLE = {
         "server-stateless/sep-2575-missing-capability-",
         "server-stateless/sep-2575-http-server-no-independent-requests-",
     ),
-    "no notifications": ("tools-call-with-", "logging-"),
+    "no logging notifications": ("tools-call-with-logging", "logging-"),
+    "it needs a test tool of its own": ("tools-call-with-progress",),
     "no tasks or skills": ("tasks-", "sep-2640-"),
 }
 

@@ -8,11 +8,13 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from colonyforge.errors import ColonyError
+from colonyforge.forges.call import answer_key
 from colonyforge.forges.run import BACKGROUND
 from colonyforge.governance.alerts import alert
 from colonyforge.governance.drift import Monitor
 from colonyforge.governance.edits import Watch
 from colonyforge.ledger import Evidence, uploads
+from colonyforge.ledger.backlog import backlog
 from colonyforge.router.access import Identity
 from colonyforge.router.retention import Retention
 from colonyforge.router.run_status import status
@@ -111,7 +113,7 @@ async def _pick_up_runs(runtime: Runtime) -> None:
     ledger = runtime.ledger
 
     def unfinished() -> list[Evidence]:
-        started = ledger.walk(BACKGROUND, lambda _: True, unless="answer:")
+        started = backlog(ledger, BACKGROUND, answer_key(""))
         return [first for first in started if status(ledger, first) in ("queued", "interrupted")]
 
     for first in await asyncio.to_thread(unfinished):

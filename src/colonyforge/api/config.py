@@ -132,7 +132,7 @@ async def config_history(
         }
         return {**about, **where, **change.data}
 
-    found = islice(filter(matches, session.ledger.walk(HISTORY, lambda _: True)), limit)
+    found = islice(filter(matches, session.ledger.walk(HISTORY)), limit)
     return {"history": await asyncio.to_thread(lambda: list(map(describe, found)))}
 
 

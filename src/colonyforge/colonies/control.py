@@ -155,7 +155,7 @@ def approved_files_key(colony: Colony) -> str:
 
 def contracts_seen(ledger: Ledger, colony: str, intent: str) -> Iterator[dict[Version, Any]]:
     """An intent's input and output schemas by version, each time they were loaded, newest first."""
-    for loaded in ledger.walk(_contracts_key(colony, intent), lambda _: True):
+    for loaded in ledger.walk(_contracts_key(colony, intent)):
         named = ((*key.split("@"), each) for key, each in loaded.payload[CONTRACTS].items())
         yield {Version.parse(text) or FIRST: each for name, text, each in named if name == intent}
 

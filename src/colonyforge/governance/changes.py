@@ -18,6 +18,7 @@ from colonyforge.colonies.snapshot import MAX_DIFF, Snapshot
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.governance.forge_files import forge_files, tentatively
 from colonyforge.ledger import Entry, Evidence, Record, Taken, format_time
+from colonyforge.ledger.backlog import backlog
 from colonyforge.router.access import RESERVED_NAMES, Identity
 from colonyforge.router.project import Project
 from colonyforge.runtime import Runtime
@@ -121,7 +122,7 @@ class Changes:
         return change
 
     def pending(self, limit: int) -> list[dict[str, Any]]:
-        undecided = self._ledger.walk(_PROPOSED, lambda _: True, unless=_decision_key(""))
+        undecided = backlog(self._ledger, _PROPOSED, _decision_key(""))
         fresh = (each for each in undecided if each.state == "valid" and not self._is_stale(each))
         return [self.describe(change) for change in islice(fresh, limit)]
 

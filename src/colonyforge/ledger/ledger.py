@@ -159,14 +159,11 @@ class Ledger:
         return to_evidence(rows[0]) if rows else None
 
     def walk(
-        self, source: str, wanted: Callable[[Record], bool], unless: str = ""
+        self, source: str, wanted: Callable[[Record], bool] = lambda _: True
     ) -> Iterator[Evidence]:
-        """As `under`, but newest first and a page at a time.
-
-        With `unless`, a record is passed over if another is linked to that prefix and its id.
-        """
+        """As `under`, but newest first and a page at a time."""
         before = _END
-        while rows := self.store.last_linked(source, before, 32, unless):
+        while rows := self.store.last_linked(source, before, 32):
             yield from (to_evidence(row) for row in rows if wanted(decode_leaf(row.leaf)))
             before = rows[-1].seq
 

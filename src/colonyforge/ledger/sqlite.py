@@ -15,6 +15,7 @@ from colonyforge.ledger.store import (
     MIGRATIONS,
     Store,
     as_array,
+    still_on_disk,
     unavailable,
 )
 
@@ -98,11 +99,7 @@ class SqliteStore(Store):
             db.execute("PRAGMA fullfsync = ON")
             while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 if time.monotonic() > give_up:
-                    message = (
-                        "The content is erased, but a long read such as a backup keeps an old "
-                        "copy on disk. Erase again once it has finished."
-                    )
-                    raise ColonyError("ledger_unavailable", message)
+                    raise still_on_disk()
                 time.sleep(0.05)
 
     def damage(self) -> list[str]:

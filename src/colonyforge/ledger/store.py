@@ -201,13 +201,9 @@ class Store(ABC):
         condition = "links.source = ? AND links.seq >= ? ORDER BY links.seq"
         return self._rows("links JOIN records USING (seq)", condition, source, start)
 
-    def last_linked(self, source: str, before: int, limit: int, unless: str = "") -> list[Row]:
-        condition, values = "links.source = ? AND links.seq < ? ", [source, before]
-        if unless:
-            condition += "AND NOT EXISTS (SELECT 1 FROM links later WHERE later.source = ? || id) "
-            values.append(unless)
-        condition += "ORDER BY links.seq DESC LIMIT ?"
-        return self._rows("links JOIN records USING (seq)", condition, *values, limit)
+    def last_linked(self, source: str, before: int, limit: int) -> list[Row]:
+        condition = "links.source = ? AND links.seq < ? ORDER BY links.seq DESC LIMIT ?"
+        return self._rows("links JOIN records USING (seq)", condition, source, before, limit)
 
     def unclosed(self, source: str, closing: str, start: int, end: int) -> list[str]:
         """The ids under `source` in a range of indexes, with nothing under `closing` and the id."""

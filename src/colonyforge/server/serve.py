@@ -44,10 +44,7 @@ async def serve(runtime: Runtime, host: str, port: int, on_ready: Callable[[], N
         own = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         while not (stop.is_set() or await answers(own, port)):
             await asyncio.sleep(0.005)
-        # Calls make many short-lived objects and hardly any cycles. Collecting after every 700,
-        # and walking all that was imported, would take a fifth of the server's time.
-        gc.freeze()
-        gc.set_threshold(50_000, 10, 10)
+        gc.freeze()  # so that no collection walks all that was imported
         if not stop.is_set():
             on_ready()
         await stop.wait()

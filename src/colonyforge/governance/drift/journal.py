@@ -71,7 +71,7 @@ def usable(evidence: Evidence | None) -> bool:
 
 def checks(ledger: Ledger, colony: str) -> Iterator[Check]:
     """Newest first."""
-    for found in filter(usable, ledger.walk(key("check", colony), lambda _: True)):
+    for found in filter(usable, ledger.walk(key("check", colony))):
         yield _check(found)
 
 

@@ -117,7 +117,7 @@ def recent(ledger: Ledger, colony: str, after: int, window: int) -> list[Evidenc
     def is_recent(each: Evidence) -> bool:
         return each.index > after and each.record.time > opening
 
-    batches = takewhile(is_recent, ledger.walk(journal.key("samples", colony), lambda _: True))
+    batches = takewhile(is_recent, ledger.walk(journal.key("samples", colony)))
     return list(islice(takewhile(is_recent, _answers(ledger, batches, colony, -1)), SIDE))
 
 

@@ -53,7 +53,7 @@ async def ask(ctx: Context, cells: Sequence[str], known: Answers, notes: list[st
     except ColonyError as error:
         if error.code not in MODEL_FAULTS:
             raise
-        notes.append(f"The model gave no opinion on {len(cells)} doubtful spellings: {error}")
+        notes.append(f"Doubtful spellings were left, as the model gave no opinion ({error.code}).")
         return known
     written = [text[:_MAX_LENGTH] for text in reply["values"]]
     answers = dict.fromkeys(cells, "") | dict(zip(cells, written, strict=False))
