@@ -54,7 +54,8 @@ async def test_memory_does_not_grow_with_the_text(scripted, write, name):
     def script(request):
         model.requests.clear()
         if name == "relations" and "Day 5 " not in request["messages"][-1]["content"]:
-            return {"people": [], "relations": []}
+            cast = [{"name": one, "aliases": []} for one in ("Zoë", "Marta", "Tobias", "Day")]
+            return {"people": cast, "relations": []}
         if request["messages"][-1]["content"].startswith("[1] "):
             return {"sentences": [{"text": "They met Marta.", "sources": [1]}]}
         return answer(request)

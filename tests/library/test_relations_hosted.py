@@ -1,5 +1,6 @@
 import json
 import re
+import tracemalloc
 from unicodedata import normalize
 from xml.etree import ElementTree
 
@@ -7,6 +8,7 @@ import pytest
 
 from colonyforge import ColonyError, Runtime
 from colonyforge.library.relations import Graph, relations
+from colonyforge.library.relations.cast import Cast, Member
 from colonyforge.models.tokens import estimate_tokens
 from colonyforge.testing import Scripted
 
@@ -253,3 +255,15 @@ async def test_accents_saved_apart_from_their_letters_change_nothing(scripted):
     )
     assert triples(graph) == [tie[:3]]
     assert graph.relations[0].quote == normalize("NFD", f"{tie[3]}.")
+
+
+def test_one_who_is_in_every_scene_costs_little_for_each():
+    cast = Cast()
+    tracemalloc.start()
+    try:
+        seen = [cast.add(Member("Ann", {"Ann": None}, {scene})) for scene in range(2000)]
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert {cast.now(one) for one in seen} == set(cast.members) == {seen[-1]}
+    assert peak < 2000 * 2000

@@ -80,8 +80,11 @@ class Cast:
 
     def now(self, member: Member) -> Member:
         """Whom this person has since been joined to."""
+        earlier = []
         while member in self._became:
+            earlier.append(member)
             member = self._became[member]
+        self._became |= dict.fromkeys(earlier, member)  # a chain has a link for each scene
         return member
 
     def extend(self, later: "Cast") -> None:
@@ -91,7 +94,10 @@ class Cast:
 
     def _absorb(self, keeper: Member, other: Member) -> None:
         keeper.names = other.names | keeper.names
-        keeper.scenes |= other.scenes
+        # The scenes are moved, not copied: a report may keep `other` alive to the end.
+        fewer, more = sorted((keeper.scenes, other.scenes), key=len)
+        more |= fewer
+        keeper.scenes, other.scenes, other.names = more, set(), {}
         self.members.remove(other)
         self._became[other] = keeper
 
