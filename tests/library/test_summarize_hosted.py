@@ -360,7 +360,7 @@ def test_a_real_model_on_the_wire_reads_every_chunk_and_nothing_false_is_printed
     assert envelope["status"] == "ok", envelope
     summary = Summary(**envelope["result"])
     assert summary.coverage == 1
-    assert envelope["usage"]["model_calls"] >= 3
+    assert envelope["usage"]["model_calls"] >= 2  # one for each chunk, whose notes may be useless
     assert envelope["usage"]["input_tokens"] > len(text) // 5
     assert 0 < len(summary.summary.split()) <= 30
     for index, sentence in enumerate(summary.sentences):
