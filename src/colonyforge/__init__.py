@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from colonyforge.errors import ColonyError as ColonyError
     from colonyforge.errors import Waiting as Waiting
     from colonyforge.files import Document as Document
+    from colonyforge.files.long_text import LongText as LongText
     from colonyforge.files.parameters import File as File
     from colonyforge.files.parameters import OutPath as OutPath
     from colonyforge.forges.approval import Decision as Decision
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from colonyforge.forges.fold import fold as fold
     from colonyforge.forges.forge import Forge as Forge
     from colonyforge.forges.forge import forge as forge
+    from colonyforge.forges.pages import keep as keep
     from colonyforge.forges.reduce import reduce_to_fit as reduce_to_fit
     from colonyforge.forges.run import Progress as Progress
     from colonyforge.forges.run import Usage as Usage
@@ -42,6 +44,7 @@ _HOMES = {
     "Document": "files",
     "File": "files.parameters",
     "Forge": "forges.forge",
+    "LongText": "files.long_text",
     "Outcome": "router.envelope",
     "McpServer": "forges.blueprints.mcp_tools",
     "OutPath": "files.parameters",
@@ -55,6 +58,7 @@ _HOMES = {
     "estimate_tokens": "models.tokens",
     "fold": "forges.fold",
     "forge": "forges.forge",
+    "keep": "forges.pages",
     "reduce_to_fit": "forges.reduce",
     "run": "runtime",
 }

@@ -13,6 +13,7 @@ import click
 from colonyforge.contracts import Contract, resolve
 from colonyforge.errors import ColonyError
 from colonyforge.files.documents import read_document
+from colonyforge.files.long_text import LongText
 from colonyforge.files.parameters import File
 from colonyforge.files.text import decode, reading
 
@@ -40,11 +41,18 @@ class Flags:
             and fields.get("text", {}).get("type") == "string"
         ):
             documents = ["text"]
+        self._long = {name for name in documents if "sha256" in fields[name].get("properties", {})}
+        self._opened: list[LongText] = []
         for name in documents:
             self._add_file(name, alone=len(documents) == 1)
 
-    def read(self, values: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:
-        """The input: `base`, with the flags that were given on top."""
+    def read(
+        self, values: Mapping[str, Any], base: Mapping[str, Any], *, hold: bool
+    ) -> dict[str, Any]:
+        """The input: `base`, with the flags that were given on top.
+
+        With `hold`, it is for another process, so a long text must be in it whole.
+        """
         given: dict[str, Any] = {}
         for key, field in self._field_of.items():
             value = values[key]
@@ -53,7 +61,7 @@ class Flags:
             if field in given:
                 raise click.UsageError(f"Give {self._flag_of[field]}, not both.")
             if key in self._files:
-                value = read_document(value)
+                value = self._read_file(field, value, hold=hold)
             elif isinstance(value, tuple):
                 value = [item for part in value for item in part]
             given[field] = value
@@ -64,6 +72,12 @@ class Flags:
                     "invalid_input", f"'{name}' is required. Give {self._flag_of[name]}."
                 )
         return params
+
+    def _read_file(self, field: str, path: str, *, hold: bool) -> Any:
+        if hold or field not in self._long:
+            return read_document(path)
+        self._opened.append(LongText.open(path))  # its digest finds it only while it is open
+        return self._opened[-1].as_json()
 
     def _add_field(self, name: str, schema: dict[str, Any], own: dict[str, Any]) -> None:
         flag = self._free(name.replace("_", "-"))
@@ -123,6 +137,8 @@ class _Value(click.ParamType[Any]):
             choice if isinstance(choice, str) else json.dumps(choice): choice
             for choice in schema.get("enum", [])
         }
+        if schema.get("format") == "document":
+            self._types = {"string"}
         only = next(iter(self._types)) if len(self._types) == 1 else "value"
         self._is_path = schema.get("format") == "path"
         self.name = (

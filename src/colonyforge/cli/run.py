@@ -100,7 +100,8 @@ def run_command(ctx: click.Context, name: str, args: list[str]) -> None:
     ctx.command = click.Command("run", options_metavar="")
     values = command.make_context(name, args, ctx).params
 
-    params = flags.read(values, _read_input(values["input_file"]))
+    hold = values["background"] or not target.is_here
+    params = flags.read(values, _read_input(values["input_file"]), hold=hold)
     options = {
         "version": values["intent_version"],
         "evidence": values["evidence"],
@@ -126,6 +127,8 @@ class _Target(NamedTuple):
     host: Runtime | Client
     execute: Callable[..., Awaitable[Outcome]]
     name: str | Forge[Any]
+    is_here: bool = False
+    """This process runs the forge itself."""
 
 
 def _estimate(target: _Target, params: Any, version: str | None) -> Any:
@@ -170,7 +173,9 @@ def _find(name: str, flags: dict[str, Any]) -> _Target:
     intent = runtime.project.intent(target)
     route = intent.choose(flags["intent_version"])[0]
     contract = route.input or route.forge.input
-    return _Target(contract, intent.description, runtime, partial(runtime.execute, target), target)
+    is_here = not (route.apart or route.input or route.fallback)
+    execute = partial(runtime.execute, target)
+    return _Target(contract, intent.description, runtime, execute, target, is_here)
 
 
 def _find_remote(name: str) -> _Target:

@@ -160,13 +160,13 @@ class Run:
         """Carry on a run that began elsewhere; with `resume`, from the steps in the ledger."""
         self._id = run_id
         if resume:
-            steps = self.ledger.under(f"run:{run_id}")
-            self.earlier_steps = {
-                (step.record.kind, step.payload.get("step", "")): step
-                for step in steps
-                if step.state in ("valid", "expired")
-                and step.payload.get("step", "").startswith(below)
-            }
+            # A page at a time, and without the prompts: between them they hold a whole long input.
+            self.earlier_steps = {}
+            for step in self.ledger.walk(f"run:{run_id}", lambda _: True):
+                path = step.payload.get("step", "")
+                if step.state in ("valid", "expired") and path.startswith(below):
+                    step.payload.pop("messages", None)
+                    self.earlier_steps.setdefault((step.record.kind, path), step)
 
     def has_steps_below(self, path: str) -> bool:
         return self.resumed and path in self._branches
