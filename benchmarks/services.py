@@ -141,14 +141,21 @@ class S3(Service):
         return [*fixed.split(), *small.split(), *(f"-{k}={v}" for k, v in self.ports.items())]
 
     def is_ready(self) -> bool:
-        """A folder under /buckets is a bucket."""
+        """A folder under /buckets is a bucket. Its port opens before it can store an object."""
+        from obstore.exceptions import BaseError
+        from obstore.store import S3Store
+
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         url = f"http://127.0.0.1:{self.ports['filer.port']}/buckets/payloads/ready"
         with (
-            suppress(OSError),
+            suppress(OSError, BaseError),
             direct.open(urllib.request.Request(url, b"1", method="PUT"), timeout=20),
         ):
-            return super().is_ready()
+            settings = self.environment()
+            address = settings.pop("COLONY_PAYLOADS")
+            options = {"client_options": {"allow_http": True}, "retry_config": {"max_retries": 0}}
+            S3Store.from_url(address, config=settings, **options).put("ready", bytes(1000))
+            return True
         return False
 
     def environment(self) -> dict[str, str]:
