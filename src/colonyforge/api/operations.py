@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
 
+import msgspec
 from pydantic import Field
 
 from colonyforge.contracts.signatures import Signature
@@ -26,8 +27,7 @@ ANYONE: tuple[Role, ...] = ("caller", "approver", "auditor")
 ADMIN: tuple[Role, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Session:
+class Session(msgspec.Struct, frozen=True):
     """Who is asking, and of which runtime."""
 
     runtime: "Runtime"
@@ -63,9 +63,7 @@ class Operation:
     def __call__(self, session: Session, /, **args: Any) -> Awaitable[Any]:
         """Check the role and the JSON arguments, then do it. The result is JSON."""
         session.identity.require(*self.roles)
-        signature = self.signature
-        loaded = signature.contract.load(args, "invalid_input", "The request")
-        return self.function(session, **signature.arguments(loaded))
+        return self.function(session, **self.signature.bind(args, "The request"))
 
 
 OPERATIONS: list[Operation] = []

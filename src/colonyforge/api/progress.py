@@ -21,7 +21,8 @@ async def get_progress(session: Session, id: Id, limit: Limit = 50) -> dict[str,
 
     def gather() -> dict[str, Any]:
         status = run_status.status(ledger, first)
-        steps = [step for step in ledger.under(f"run:{id}") if step.record.kind != "task"]
+        latest = ledger.walk(f"run:{id}", lambda record: record.kind != "task")
+        steps = list(map(_lightened, latest))[::-1]
         replies = [step for step in steps if step.record.kind == "reply"]
         cost = _cost(replies, [*ledger.under(failure_key(id)), *ledger.under(answer_key(id))])
         end = now() if status in run_status.LIVE else (steps or [first])[-1].record.time
@@ -39,6 +40,14 @@ async def get_progress(session: Session, id: Id, limit: Limit = 50) -> dict[str,
         }
 
     return await asyncio.to_thread(gather)
+
+
+def _lightened(step: Evidence) -> Evidence:
+    """Without its prompt or its page of a text: between them, they hold a whole long input."""
+    step.payload.pop("messages", None)
+    if step.record.kind != "reply" and step.payload.get("label") != "plan":
+        step.payload.pop("data", None)
+    return step
 
 
 def _cost(replies: Sequence[Evidence], endings: Sequence[Evidence]) -> Usage:

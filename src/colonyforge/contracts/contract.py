@@ -97,13 +97,17 @@ class Contract:
         """`faults` as sentences."""
         return [str(fault) for fault in self.faults(value)]
 
+    def check(self, value: Any, code: Code, what: str) -> None:
+        """Check a JSON value against the schema alone."""
+        if faults := self._schema_faults(value):
+            raise _broken(code, what, faults)
+
     def load(self, value: Any, code: Code, what: str, *, local: bool = False) -> Any:
         """Check a JSON value and return it as the contract's type. `what` names it in errors.
 
         Only a value from a `local` caller may name a path on this machine.
         """
-        if faults := self._schema_faults(value):
-            raise _broken(code, what, faults)
+        self.check(value, code, what)
         try:
             return self.typed(value, local=local)
         except pydantic.ValidationError as error:

@@ -9,6 +9,8 @@ import pydantic
 from colonyforge.contracts.contract import Contract, unsupported
 from colonyforge.errors import ColonyError
 
+_AS_JSON = (str, str | None, bool, dict[str, Any], dict[str, Any] | None)
+
 
 class Signature:
     """The parameters of `function`, leaving out the first `skip`."""
@@ -17,6 +19,7 @@ class Signature:
         hints = hints_of(function)
         parameters = list(inspect.signature(function).parameters.values())[skip:]
         self._names = [parameter.name for parameter in parameters]
+        self._as_json = {name for name in self._names if hints.get(name) in _AS_JSON}
         fields: dict[str, Any] = {}
         for index, parameter in enumerate(parameters):
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
@@ -32,6 +35,13 @@ class Signature:
             self.contract = Contract.of(pydantic.create_model(title, __config__=config, **fields))
         except pydantic.PydanticUserError as error:
             raise unsupported(error) from None
+
+    def bind(self, given: dict[str, Any], what: str) -> dict[str, Any]:
+        """Check JSON arguments, and give them as keywords. Defaults may be left to the function."""
+        if given.keys() <= self._as_json:  # there is nothing to convert
+            self.contract.check(given, "invalid_input", what)
+            return given
+        return self.arguments(self.contract.load(given, "invalid_input", what))
 
     def arguments(self, loaded: pydantic.BaseModel) -> dict[str, Any]:
         """What the contract loaded, as keyword arguments."""

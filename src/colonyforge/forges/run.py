@@ -162,7 +162,7 @@ class Run:
         if resume:
             # A page at a time, and without the prompts: between them they hold a whole long input.
             self.earlier_steps = {}
-            for step in self.ledger.walk(f"run:{run_id}", lambda _: True):
+            for step in self.ledger.walk(f"run:{run_id}"):
                 path = step.payload.get("step", "")
                 if step.state in ("valid", "expired") and path.startswith(below):
                     step.payload.pop("messages", None)

@@ -164,7 +164,7 @@ class Ledger:
         """As `under`, but newest first and a page at a time."""
         before = _END
         while rows := self.store.last_linked(source, before, 32):
-            yield from (to_evidence(row) for row in rows if wanted(decode_leaf(row.leaf)))
+            yield from _to_evidence_all([row for row in rows if wanted(decode_leaf(row.leaf))])
             before = rows[-1].seq
 
     def read(self, start: int = 0, limit: int = -1) -> list[Evidence]:

@@ -92,8 +92,9 @@ class Handler:
                     args = await with_uploads(scope, body)
                 else:
                     args = parse(body)
-            for key in self._headers.keys() & headers:
-                args |= self._typed([(self._headers[key], headers[key].decode("latin-1"))])
+            for key, name in self._headers.items():
+                if key in headers:
+                    args |= self._typed([(name, headers[key].decode("latin-1"))])
             if "path_params" in scope:
                 args |= scope["path_params"]
             result = await operation(session, **args)
