@@ -21,6 +21,7 @@ _NAMED_TIME = re.compile(
 _NEGATIVE = re.compile(r"(?<![^\s(:=])[-−][$€£]?([0-9][0-9,.]*)")
 # Text that has been through a tokenizer or a scanner has "10, 000" and "98. 7".
 _BROKEN_FIGURE = re.compile(r"(?<=[0-9])(\.(?= [0-9])|,(?= [0-9]{3}\b)) ")
+_FIGURE = re.compile(r"[\d$€£%]")
 _CURRENCIES = {"$": " dollars ", "€": " euros ", "£": " pounds ", "%": " percent "}
 _CODES = {"usd": "$", "eur": "€", "gbp": "£", "per cent": "%"}
 _CURRENCY = re.compile(r"dollar|euro(?=s?\b)|pound")
@@ -35,7 +36,10 @@ _TITLES = frozenset({"Mr", "Mrs", "Ms", "Dr", "Yes"})
 
 def spelled_out(text: str) -> str:
     """With ISO dates, currency signs and sums such as "£3m" as prose would have them."""
-    text = _ISO_DATE.sub(lambda it: f"{int(it[3])} {_MONTHS[int(it[2]) - 1]} {it[1]} ", plain(text))
+    text = plain(text)
+    if not (_FIGURE.search(text) or any(map(text.casefold().__contains__, _CODES))):
+        return " ".join(text.split())  # as with most sentences of a book
+    text = _ISO_DATE.sub(lambda it: f"{int(it[3])} {_MONTHS[int(it[2]) - 1]} {it[1]} ", text)
     text = re.sub(rf"(?i)\b(?:{'|'.join(_CODES)})\b", lambda it: _CODES[it[0].lower()], text)
     text = re.sub(
         r"[$€£] ?[0-9.,]+\w+",
@@ -57,9 +61,11 @@ def particulars(text: str, *, loosely: bool = False) -> set[str]:
 
 
 def _particulars(text: str, loosely: bool) -> set[str]:
-    negative = {f"-{value}" for found in _NEGATIVE.findall(text) for value in numbers(found)}
-    text = spelled_out(text)
-    days = _DAY_FIRST.findall(text) + [(day, month) for month, day in _MONTH_FIRST.findall(text)]
+    written, text = text, spelled_out(text)
+    negative, days = set(), []
+    if _FIGURE.search(text):
+        negative = {f"-{value}" for found in _NEGATIVE.findall(written) for value in numbers(found)}
+        days = _DAY_FIRST.findall(text) + [found[::-1] for found in _MONTH_FIRST.findall(text)]
     return (
         numbers(text, loosely=loosely)
         | negative

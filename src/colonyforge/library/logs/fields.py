@@ -77,6 +77,8 @@ def _first(patterns: tuple[str, ...]) -> pl.Expr:
         # Capturing is the slow part of reading, so each pattern sees only what the others left.
         found = lines.to_frame("line").with_columns(name=pl.lit(None, pl.String))
         for pattern in patterns:
+            if not found["line"].count():  # compiling the rest would be most of a short log's time
+                break
             name = _extract(pattern).str.strip_chars_end(".").str.slice(0, 100)
             name = pl.when(~name.str.to_lowercase().is_in(_NOT_NAMES)).then(name)
             found = found.with_columns(name=pl.coalesce("name", name))
