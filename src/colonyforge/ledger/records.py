@@ -172,6 +172,7 @@ def now() -> int:
     return time.time_ns() // 1_000_000
 
 
+@lru_cache(maxsize=64)
 def format_time(milliseconds: int) -> str:
     """RFC 3339, in UTC."""
     seconds, rest = divmod(milliseconds, 1000)

@@ -131,7 +131,8 @@ def bearer(headers: Mapping[bytes, bytes]) -> str:
 
 
 async def read_body(headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
-    too_large = int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES
+    length = -1 if b"transfer-encoding" in headers else int(headers.get(b"content-length", -1))
+    too_large = length > MAX_BODY_BYTES
     parts, size = [], 0
     while not too_large:
         message = await receive()
@@ -140,7 +141,8 @@ async def read_body(headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
         parts.append(message.get("body", b""))
         size += len(parts[-1])
         too_large = size > MAX_BODY_BYTES
-        if not too_large and not message.get("more_body"):
+        # Waiting to be told that there is no more would cost a sixth of a short call.
+        if not too_large and (size == length or not message.get("more_body")):
             return b"".join(parts)
     await _discard(receive)
     raise ColonyError(
