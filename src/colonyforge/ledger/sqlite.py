@@ -27,6 +27,7 @@ _ENTRY_FAULTS = (sqlite3.IntegrityError, sqlite3.DataError, OverflowError, Unico
 _LASTING_FAULTS = (sqlite3.SQLITE_PROTOCOL, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_READONLY)
 # More rows than fit in the pages that SQLite may rearrange when a row shrinks.
 _NEIGHBOURS = 500
+_MAX_ROWS, _ROW_STEP = 512, 16
 
 
 class SqliteStore(Store):
@@ -142,18 +143,18 @@ class SqliteStore(Store):
                 time.sleep(0.01)
 
     def _insert(self, table: str, width: int, values: Sequence[Any]) -> None:
-        # executemany would give up and win back the GIL for every row. Statements of 2^k rows
-        # do so a few times per batch, and are few enough to stay compiled.
-        start = 0
-        while rows := (len(values) - start) // width:
-            count = min(1 << rows.bit_length() - 1, 512)
-            end = start + count * width
-            self.db.execute(_insert_statement(table, width, count), values[start:end])
-            start = end
+        # Each statement gives up the GIL and must win it back, as executemany would for each row.
+        # Rows are padded to a few lengths, so that their statements stay compiled.
+        for start in range(0, len(values), _MAX_ROWS * width):
+            part = values[start : start + _MAX_ROWS * width]
+            count = len(part) // width
+            spare = -count % _ROW_STEP if count > _ROW_STEP else 0
+            statement = _insert_statement(table, width, count + spare)
+            self.db.execute(statement, [*part, *[0] * (spare * width), count])
 
 
 @cache
 def _insert_statement(table: str, width: int, count: int) -> str:
     # A failure rolls back the whole batch, which spares SQLite a journal for each statement.
-    row = f"({','.join('?' * width)})"
-    return f"INSERT OR ROLLBACK INTO {table} VALUES {','.join([row] * count)}"
+    rows = ",".join([f"({','.join('?' * width)})"] * count)
+    return f"INSERT OR ROLLBACK INTO {table} SELECT * FROM (VALUES {rows}) LIMIT ?"
