@@ -61,9 +61,7 @@ CASES = {
         "ledger erase --subject someone --reason timing --dry-run",
     ),
     "List runs": Case("GET /v1/runs", {}, "runs list", "/runs"),
-    "List failed runs": Case(
-        "GET /v1/runs", {"status": "failed"}, "runs list --status failed", "/runs?status=failed"
-    ),
+    "List failed runs": Case("GET /v1/runs", {"status": "failed"}, "runs list --status failed"),
     "Show a run": Case("GET /v1/runs/{id}", {"id": "{run}"}, "runs show {run}", "/runs/{run}"),
     "Inbox": Case("GET /v1/inbox", {}, "runs list --status waiting", "/inbox"),
     "Configuration": Case(
