@@ -243,6 +243,8 @@ class Store(ABC):
         """The marks on `sources`, or all of them."""
         if sources is None:
             found = self._run("SELECT * FROM marks")
+        elif len(sources) == 1:  # as for most commits, whose only source is a configuration
+            found = self._run("SELECT * FROM marks WHERE source = ?", *sources)
         else:
             query = f"SELECT * FROM marks WHERE source IN (SELECT value FROM {self._each})"
             found = self._run(query, as_array(sources))

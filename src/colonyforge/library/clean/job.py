@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -24,7 +23,6 @@ from colonyforge.models.chat import Model
 _KINDS_PER_HEADER = 3
 _RECOGNISED_BY_ROWS = 1000
 _ALWAYS_WEIGHED_ROWS = 10_000
-_AHEAD = 3  # windows
 
 
 class Job:
@@ -45,7 +43,7 @@ class Job:
         self._earlier = pl.DataFrame()
         self._copies = Copies()
         self._reader = reader
-        self._coming = deque(reader.submit(self._read) for _ in range(_AHEAD))
+        self._coming = reader.submit(self._read)
 
     def recall(self, notes: Mapping[str, Any]) -> None:
         self._other_kinds = [Known.model_validate(kind) for kind in notes.get("kinds", ())]
@@ -62,9 +60,9 @@ class Job:
 
     def study(self) -> tuple[Window, repair.Draft] | None:
         """Read the next window, tidy it, and find the rules that hold for it."""
-        if (read := self._coming.popleft().result()) is None:
+        if (read := self._coming.result()) is None:
             return None
-        self._coming.append(self._reader.submit(self._read))
+        self._coming = self._reader.submit(self._read)
         window, draft = read
         if first := self._earlier.is_empty():
             self._recognise(window.cells)
