@@ -16,6 +16,8 @@ from itertools import islice
 from pathlib import PurePath
 from typing import Any
 
+import msgspec
+
 from colonyforge.errors import ColonyError
 from colonyforge.files.documents import is_office, office_archive
 from colonyforge.files.text import MAX_FILE_BYTES, decode
@@ -197,8 +199,19 @@ def _json_rows(text: str, name: str) -> Iterator[Row]:
         yield Row(number, named if len(named) == len(values) else values)
 
 
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
+_encode = msgspec.json.Encoder().encode
+
+
 def json_row(line: str) -> dict[str, Any]:
     """The object on a line. A `ValueError` says why there is none."""
+    try:
+        values = _decode_object(line)
+        # A repeated key would have lost its colon, unless an escaped one made up for it.
+        if _encode(values).count(b":") == line.count(":") and "\\u003" not in line:
+            return values
+    except (ValueError, RecursionError):
+        pass  # the slower parser takes NaN, and says what else is wrong
     try:
         values = json.loads(line, object_pairs_hook=_object, parse_constant=lambda _: None)
         json.dumps(values, ensure_ascii=False, allow_nan=False).encode()

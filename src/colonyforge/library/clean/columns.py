@@ -1,7 +1,7 @@
 """A column as values and a code for each row, so that a value that recurs is examined once."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -38,7 +38,7 @@ class Column:
         return cls(values, np.arange(len(values)))
 
     def series(self) -> pl.Series:
-        return self.values.gather(self.codes)
+        return self.values[self.codes]
 
     def texts(self) -> list[str]:
         return [text or "" for text in self.series().to_list()]
@@ -58,21 +58,17 @@ class Column:
     def where(self, mask: pl.Series) -> dict[int, str]:
         """By code, the values that `mask` picks."""
         codes = mask.arg_true()
-        texts = self.values.gather(codes).to_list()
+        texts = self.values[codes].to_list()
         return {code: text or "" for code, text in zip(codes.to_list(), texts, strict=True)}
 
     def among(self, texts: Collection[str]) -> dict[int, str]:
         values = self.values.fill_null("") if "" in texts else self.values
         return self.where(values.is_in(list(texts)))
 
-    def rows(self, codes: Collection[int]) -> Numbers:
+    def rows(self, codes: Collection[int] | Numbers) -> Numbers:
         wanted = np.zeros(len(self.values), bool)
-        wanted[list(codes)] = True
+        wanted[codes if isinstance(codes, np.ndarray) else list(codes)] = True
         return np.flatnonzero(wanted.take(self.codes))
-
-    def recoded(self, texts: Mapping[int, str]) -> "Column":
-        """These rows with other values. `texts` has one for each of their codes, in order."""
-        return Column.listing(texts.values()).at(np.searchsorted(list(texts), self.codes))
 
     def put(self, rows: Numbers, cells: "Column") -> "Column":
         codes = self.codes.copy()

@@ -82,6 +82,8 @@ def informed(
     own: Mapping[str, Any], earlier: Mapping[str, Any], texts: Iterable[str]
 ) -> dict[str, Any]:
     """`own`, with the orders of day and month that earlier rows showed and no date here denies."""
+    if set(earlier["settled"]) <= set(own["settled"]):
+        return dict(own)
     shown = {next(iter(found)) for found in map(_readings, texts) if len(found) == 1}
     settled = {form for form in earlier["settled"] if _swapped(form) not in shown}
     return {**own, "settled": sorted(settled.union(own["settled"]))}

@@ -40,6 +40,13 @@ class Spans(NamedTuple):
     stops: Numbers
 
 
+class Sources(NamedTuple):
+    """Each row of JSON lines, as it was written and as it was parsed."""
+
+    texts: list[str]
+    objects: list[dict[str, Any]]
+
+
 @dataclass
 class Window:
     """Consecutive rows. Every cell is text, or null where it is empty."""
@@ -49,8 +56,7 @@ class Window:
     text: bytes
     rejected: list[Aside] = field(default_factory=list)
     reshaped: list[Aside] = field(default_factory=list)
-    objects: dict[int, str] = field(default_factory=dict)
-    """For JSON lines, each row as it was written, by line."""
+    sources: Sources | None = None
     spans: Spans | None = None
 
 
@@ -79,8 +85,13 @@ def windows(
     rest = b""
     for block in chain(filter(None, blocks), [b""]):
         data, rest, broken = rest + block, b"", dict[int, str]()
-        if not _is_regular(data, quotes := _find(data, _QUOTE), delimiter):
-            text, left, broken = _requote(data.decode(), delimiter, len(names), final=not block)
+        if len(quotes := _find(data, _QUOTE)) % 2 and block:  # it may end inside a cell
+            breaks = _find(data, _NEWLINE)
+            end = 1 + breaks[np.searchsorted(quotes, breaks) % 2 == 0].max(initial=-1)
+            if len(data) - end < MAX_LINE:
+                data, rest, quotes = data[:end], data[end:], quotes[quotes < end]
+        if not _is_regular(data, quotes, delimiter):
+            text, left, broken = _requote((data + rest).decode(), delimiter, len(names), not block)
             data, rest = text.encode(), left.encode()
             quotes = _find(data, _QUOTE)
         if data:
@@ -162,21 +173,25 @@ class _Records(NamedTuple):
     last_lines: Numbers
     widths: Numbers
     overquoted: Numbers
-    """The indexes of rows that may have more quotes than they need."""
+    """The indexes of rows that have more quotes than they need."""
 
 
 def _records(data: bytes, quotes: Numbers, delimiter: str) -> _Records:
     breaks, delimiters = _find(data, _NEWLINE), _counter(data, ord(delimiter))
     ends, last_lines = breaks, np.arange(len(breaks))
     rows = np.searchsorted(breaks, quotes[::2])
-    if (breaks[rows] < quotes[1::2]).any():  # a quoted cell has a line break
+    needed = breaks[rows] < quotes[1::2]
+    if needed.any():  # a quoted cell has a line break
         last_lines = np.flatnonzero(np.searchsorted(quotes, breaks) % 2 == 0)
         ends = breaks[last_lines]
         rows = np.searchsorted(ends, quotes[::2])
     enclosed = np.diff(delimiters(quotes))[::2]
     widths = 1 + np.diff(delimiters(ends), prepend=0)
     np.subtract.at(widths, rows, enclosed)
-    return _Records(ends, last_lines, widths, rows[enclosed == 0])
+    doubled = quotes[1:-1:2] + 1 == quotes[2::2]
+    needed[:-1] |= doubled
+    needed[1:] |= doubled
+    return _Records(ends, last_lines, widths, rows[(enclosed == 0) & ~needed])
 
 
 def row_stops(data: bytes, delimiter: str) -> Numbers:

@@ -1,7 +1,5 @@
-"""Rules about how a cell is written: its spaces, missing values, numbers, dates and choices."""
+"""Learn rules about how a cell is written: spaces, missing values, numbers, dates and choices."""
 
-import re
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -9,7 +7,6 @@ import polars as pl
 from colonyforge.library.clean import dates, numbers
 from colonyforge.library.clean.result import Kind, Rule
 from colonyforge.library.clean.schema import Field
-from colonyforge.library.clean.spelling import folded, is_slip
 
 # Only in columns of numbers and dates: in text, NA is Namibia and None is an answer.
 MISSING = [
@@ -31,7 +28,7 @@ MISSING = [
 FORMULA = r"^\s*(=\s*[^\s=]|[-+@][^\n]*([A-Za-z][0-9]*\(|\|[^\n]*!))"
 
 _NEVER_TEXT = ["NULL", "\\N", "#N/A"]  # written by databases and spreadsheets, and not by people
-_MARKER = max(map(len, MISSING))  # bytes
+MARKER_BYTES = max(map(len, MISSING))
 _SAMPLE = 2000
 _TRUTHS = {"true": "true yes y t 1 是", "false": "false no n f 0 否"}
 
@@ -40,7 +37,7 @@ def learn(column: pl.Series, field: Field | None, delimiter: str) -> list[Rule]:
     """The rules for a column, in the order in which they apply."""
     present = column.drop_nulls()
     trimmed = present.str.strip_chars()
-    short = trimmed.filter(trimmed.str.len_bytes() <= _MARKER).unique()
+    short = trimmed.filter(trimmed.str.len_bytes() <= MARKER_BYTES).unique()
     absent = short.filter(short.str.to_lowercase().is_in(["", *MISSING]))
     values = trimmed.filter(~trimmed.is_in(absent.implode())) if len(absent) else trimmed
     sample = values.gather_every(len(values) // _SAMPLE + 1)
@@ -96,58 +93,3 @@ def counted(column: pl.Series) -> dict[str, int]:
     """How often each value occurs, the commonest first."""
     counts = column.rename("value").value_counts().sort("count", "value", descending=[True, False])
     return dict(counts.iter_rows())
-
-
-def suspects(values: pl.Series, rules: Sequence[Rule]) -> pl.Series:
-    """Which values `tidy` might change or doubt, found natively."""
-    last = rules[-1]
-    if last.kind == "number":
-        points = last.settings["declared"] != "integer" and last.settings["decimal"] != ","
-        return ~values.str.contains(numbers.PLAIN if points else "^-?[0-9]+$")
-    if last.kind in ("spaces", "missing"):
-        lengths = values.str.len_bytes()
-        padded = values.str.strip_chars().str.len_bytes() != lengths
-        return padded if last.kind == "spaces" else padded | (lengths <= _MARKER)
-    return values.is_not_null()
-
-
-def tidy(text: str, rules: Sequence[Rule]) -> tuple[str, Rule | None, str]:
-    """The cell's new text, the last rule that changed it, and any reason to doubt it."""
-    applied = None
-    for rule in rules:
-        after = _apply(rule, text) if text else text
-        if after is None:
-            return text, applied, f"not a {rule.kind} that can be read in only one way"
-        if after != text:
-            text, applied = after, rule
-    return text, applied, ""
-
-
-def _apply(rule: Rule, text: str) -> str | None:
-    match rule.kind:
-        case "spaces":
-            return text if "\n" in text.strip() else text.strip()  # indentation has meaning
-        case "missing":
-            spelt = text if rule.settings.get("exact") else text.lower()
-            return "" if spelt in rule.settings["markers"] else text
-        case "number":
-            return numbers.tidy(text, rule.settings)
-        case "date":
-            return dates.tidy(text, rule.settings)
-        case _:
-            return _choose(text, rule.settings["choices"])
-
-
-def _choose(text: str, choices: Mapping[str, str]) -> str:
-    if text in choices:
-        return choices[text]
-    same = {value for word, value in choices.items() if _words(word) == _words(text)}
-    near = same or {value for word, value in choices.items() if is_slip(text.lower(), word.lower())}
-    if len(near) == 1:
-        return near.pop()
-    return "" if text.lower() in MISSING and text.lower() not in ("na", "none") else text
-
-
-def _words(text: str) -> str:
-    """One spelling for `On Hold`, `on-hold` and `ON_HOLD`, but not for `A-` and `A`."""
-    return re.sub(r"(?<=[^\W\d])[_-](?=[^\W\d])", " ", folded(text))

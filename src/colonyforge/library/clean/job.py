@@ -18,6 +18,7 @@ from colonyforge.library.clean.known import Known, explain, learn, unopposed
 from colonyforge.library.clean.reading import Table, open_table
 from colonyforge.library.clean.result import Rule
 from colonyforge.library.clean.schema import match
+from colonyforge.library.clean.tidying import Tidier
 from colonyforge.models.chat import Model
 
 _KINDS_PER_HEADER = 3
@@ -39,7 +40,7 @@ class Job:
         self._known = Known()
         self._findings = Findings()
         self._carried: list[Rule] = []
-        self._tidiers: dict[str, repair.Tidier] = {}
+        self._tidiers: dict[str, Tidier] = {}
         self._earlier = pl.DataFrame()
         self._copies = Copies()
         self._reader = reader
@@ -111,7 +112,7 @@ class Job:
                 if earlier := self._known.forms.get(name):
                     rules = forms.informed(rules, earlier, column)
                 self._known.forms[name] = rules
-                self._tidiers[name] = repair.Tidier(rules)
+                self._tidiers[name] = Tidier(rules)
         for name, tidier in self._tidiers.items():
             tidier.apply(draft, name)
 

@@ -56,8 +56,8 @@ class Output:
         self._job.mend(draft)
         if not (self.report.read or self._job.schema.unique):
             self._notes += copies.mention(draft.frame(), window.lines)
-        if self._json and window.objects:
-            draft.changes += repair.retyped(draft, window.objects.values(), self._job.schema)
+        if self._json and window.sources:
+            draft.changes += repair.retyped(draft, window.sources.objects, self._job.schema)
         risky = any(mark in window.text for mark in b"=(|\\")  # no formula is without one
         live = repair.formulas(draft) if risky else []
         if self._csv:

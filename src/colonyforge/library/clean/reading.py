@@ -1,22 +1,24 @@
 """CSV, JSON lines and workbooks, each as a header and a stream of windows."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import PurePath
-from typing import Any, BinaryIO
-
-import numpy as np
-import polars as pl
+from typing import BinaryIO
 
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.files import tables
 from colonyforge.files.documents import is_office
 from colonyforge.files.streams import text_blocks
 from colonyforge.files.text import MAX_FILE_BYTES
-from colonyforge.library.clean.delimited import BLANK, Aside, Window, joined, split, windows
+from colonyforge.library.clean import json_lines
+from colonyforge.library.clean.delimited import (
+    Window,
+    joined,
+    split,
+    windows,
+)
 
 MAX_COLUMNS = 2000
 _SHEET_ROWS = 50_000
@@ -97,45 +99,12 @@ def _names(header: list[str], name: str) -> list[str]:
     return names
 
 
-def _objects(stream: BinaryIO, name: str) -> Iterator[tuple[str, list[dict[str, Any] | str]]]:
-    """Each block of the file, and for each of its lines the object or why there is none."""
-    stream.seek(0)
-    for block in text_blocks(stream, name):
-        rows: list[dict[str, Any] | str] = []
-        for line in block.split("\n")[:-1]:
-            try:
-                rows.append(tables.json_row(line) if line.strip() else BLANK)
-            except ValueError as error:
-                rows.append(f"not a JSON object: {error}")
-        yield block, rows
-
-
 def _json_lines(stream: BinaryIO, name: str) -> Table:
     keys: dict[str, None] = {}
-    for _, rows in _objects(stream, name):  # a key may first appear on the last line
-        keys |= dict.fromkeys(key for row in rows if isinstance(row, dict) for key in row)
+    for block in text_blocks(stream, name):  # a key may first appear on the last line
+        keys |= json_lines.keys_in(block)
         names = _names(list(keys), name)
     if not keys:
         raise ColonyError("invalid_input", f"{name} has no JSON object. Write one on each line.")
-
-    def read() -> Iterator[Window]:
-        start = 1
-        for block, rows in _objects(stream, name):
-            good, objects, rejected = [], {}, []
-            for line, (text, row) in enumerate(zip(block.split("\n"), rows, strict=False), start):
-                if isinstance(row, str):
-                    rejected.append(Aside(line, row, text))
-                else:
-                    good.append([_text(row.get(key)) for key in keys])
-                    objects[line] = text
-            cells = pl.DataFrame(good, dict.fromkeys(names, pl.String), orient="row")
-            yield Window(cells, np.fromiter(objects, int), block.encode(), rejected, [], objects)
-            start += len(rows)
-
-    return Table(list(keys), names, read())
-
-
-def _text(value: Any) -> str | None:
-    if value is None or isinstance(value, str):
-        return value or None
-    return json.dumps(value, ensure_ascii=False)
+    rows = json_lines.windows(text_blocks(stream, name), list(keys), names)
+    return Table(list(keys), names, rows)

@@ -1,22 +1,19 @@
-"""Apply rules to a window. Python sees each distinct odd value once; the rest is native."""
+"""Apply rules to a window. Python sees only the cells that they name."""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from colonyforge.files.tables import json_row
 from colonyforge.library.clean import forms
 from colonyforge.library.clean.columns import Column
-from colonyforge.library.clean.delimited import Numbers
+from colonyforge.library.clean.delimited import Numbers, Window
 from colonyforge.library.clean.result import Rule
 from colonyforge.library.clean.schema import RowSchema
-
-_RECENT = 8192
 
 
 @dataclass(frozen=True)
@@ -55,11 +52,6 @@ class Draft:
         changed = {mark.column for mark in self.changes}
         return self.original.with_columns(self.columns[name].series() for name in changed)
 
-    def mark(self, name: str, repairs: Mapping[int, str], why: Rule | str) -> Mark:
-        """`repairs` has a new value for some of the column's codes, in their order."""
-        before = (column := self.columns[name]).at(rows := column.rows(repairs))
-        return Mark(name, rows, before, before.recoded(repairs), why)
-
     def change(self, marks: Iterable[Mark]) -> None:
         for mark in marks:
             if len(mark.rows):
@@ -67,29 +59,16 @@ class Draft:
                 self.changes.append(mark)
 
 
-class Tidier:
-    """One column's rules of form, and what they made of its recent values."""
+class Rows(NamedTuple):
+    """A window that is ready to be written."""
 
-    def __init__(self, rules: Sequence[Rule]) -> None:
-        self.rules = rules
-        self._tidy = lru_cache(_RECENT)(partial(forms.tidy, rules=rules))
+    window: Window
+    draft: Draft
+    passed: Numbers
+    changed: Numbers
 
-    def apply(self, draft: Draft, name: str) -> None:
-        column = draft.columns[name]
-        repairs: dict[str, dict[int, str]] = defaultdict(dict)
-        doubted, reason = {}, ""
-        for code, text in column.where(forms.suspects(column.values, self.rules)).items():
-            after, rule, doubt = self._tidy(text)
-            if rule:
-                repairs[rule.kind][code] = after
-            if doubt:
-                doubted[code], reason = after, doubt
-        if doubted:
-            mark = draft.mark(name, doubted, reason)
-            nothing = mark.before.recoded(dict.fromkeys(doubted, ""))
-            draft.doubts.append(replace(mark, before=mark.after, after=nothing))
-        rules = (rule for rule in self.rules if rule.kind in repairs)
-        draft.change([draft.mark(name, repairs[rule.kind], rule) for rule in rules])
+    def cells(self) -> pl.DataFrame:
+        return self.draft.frame().filter(self.passed)
 
 
 def matches(draft: Draft, rules: Iterable[Rule]) -> list[Mark]:
@@ -154,25 +133,26 @@ def check(draft: Draft, schema: RowSchema) -> None:
                 draft.faults[row] = fault
 
 
-def retyped(draft: Draft, lines: Iterable[str], schema: RowSchema) -> list[Mark]:
+def retyped(draft: Draft, sources: Sequence[Mapping[str, Any]], schema: RowSchema) -> list[Mark]:
     """The values of JSON lines that keep their text but take the schema's type, as "2" does."""
-    sources = [json_row(line) for line in lines] if schema.fields else []
     marks = []
     for name, known in schema.fields.items():
+        settled = str if "string" in known.types else () if known.choices else (int, float)
+        rows = [row for row, one in enumerate(sources) if not isinstance(one.get(name), settled)]
         found = []
-        for row, (source, text) in enumerate(
-            zip(sources, draft.columns[name].texts(), strict=True)
+        for row, text in zip(
+            rows, draft.columns[name].at(np.array(rows, int)).texts(), strict=True
         ):
-            old = source.get(name)
+            old = sources[row].get(name)
             before = json.dumps(old, ensure_ascii=False)
             unchanged = text and text == (old if isinstance(old, str) else before)
             if unchanged and isinstance(new := known.value(text), str) != isinstance(old, str):
                 found.append((row, before, json.dumps(new, ensure_ascii=False)))
         if found:
             rule = Rule(kind="type", column=name, evidence="the schema gives its type")
-            rows, olds, news = zip(*found, strict=True)
+            changed, olds, news = zip(*found, strict=True)
             marks.append(
-                Mark(name, np.array(rows), Column.listing(olds), Column.listing(news), rule)
+                Mark(name, np.array(changed), Column.listing(olds), Column.listing(news), rule)
             )
     return marks
 
@@ -183,5 +163,7 @@ def formulas(draft: Draft) -> list[Mark]:
     for name, column in draft.columns.items():
         if live := column.where(column.values.str.contains(forms.FORMULA)):
             rule = Rule(kind="formula", column=name, evidence="a spreadsheet would run it")
-            marks.append(draft.mark(name, {code: f"'{text}" for code, text in live.items()}, rule))
+            before = column.at(rows := column.rows(live))
+            after = Column("'" + before.series(), np.arange(len(rows)))
+            marks.append(Mark(name, rows, before, after, rule))
     return marks

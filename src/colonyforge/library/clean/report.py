@@ -10,7 +10,7 @@ import polars as pl
 from colonyforge.library.clean import writing
 from colonyforge.library.clean.delimited import Aside, Numbers, Window, joined
 from colonyforge.library.clean.forms import FORMULA
-from colonyforge.library.clean.repair import Draft, Mark
+from colonyforge.library.clean.repair import Draft, Mark, Rows
 from colonyforge.library.clean.result import Cleaned, Rule
 
 MAX_CASES = 1000
@@ -55,9 +55,8 @@ class Report:
             rows = list(draft.faults)
             passed[rows] = False
             for row, original in zip(rows, window.cells[rows].fill_null("").rows(), strict=True):
-                line = int(lines[row])
-                text = window.objects.get(line) or joined([original])[:-1]
-                rejected.append(Aside(line, draft.faults[row], text))
+                text = window.sources.texts[row] if window.sources else joined([original])[:-1]
+                rejected.append(Aside(int(lines[row]), draft.faults[row], text))
         changes = [mark.only(passed[mark.rows]) for mark in draft.changes]
         for mark in changes:
             assert isinstance(mark.why, Rule)
@@ -69,7 +68,7 @@ class Report:
                 changed[row] = True
                 entry = {"line": line, "column": "", "before": text, "after": "", "why": reason}
                 entries.append(pl.DataFrame([entry]))
-        self._write(writing.Rows(window, draft, passed, changed))
+        self._write(Rows(window, draft, passed, changed))
         doubts = [mark.only(passed[mark.rows]) for mark in draft.doubts]
         self._list("changes", entries, risky)
         self._list("doubts", _entries(lines, doubts, lambda rule: rule.evidence), risky)

@@ -15,7 +15,8 @@ from colonyforge.library.clean.numbers import PLAIN
 
 _NOTES = {"title", "description", "examples", "default", "$comment", "$schema", "$id", "type"}
 _PER_CELL = _NOTES | {"properties", "required", "additionalProperties", "$defs", "definitions"}
-_FORMATS = {"email": r"[^@\s]+@[^@\s]+\.[^@\s.]+"}
+_LOWER, _UPPER = ("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")
+_FORMATS = {"email": r"^[^@\s\x00-\x1f]+@[^@\s\x00-\x1f]+\.[^@\s\x00-\x1f.]+$"}
 
 
 @dataclass(frozen=True)
@@ -63,19 +64,23 @@ class Field:
         return next(iter(self.contract.problems(self.value(text))), "")
 
     def suspects(self, values: pl.Series) -> pl.Series:
-        """Which values need the validator. Types and bounds are checked natively."""
+        """Which values may have a `fault`. The rest are cleared in bulk."""
         keywords = self.schema.keys() - _NOTES
         if self.kind == "string" and not keywords:
-            return (values == "").fill_null(True)
-        if self.kind not in ("integer", "number") or keywords - {"minimum", "maximum"}:
+            return values.is_null()
+        if "string" in self.types:
+            texts = values.fill_null("").to_list()
+            sound = pl.Series(list(map(self.contract.fits, texts))) & values.is_not_null()
+            if pattern := _FORMATS.get(self.schema.get("format", "")):
+                sound &= values.str.contains(pattern)
+            return ~sound
+        if self.kind not in ("integer", "number") or keywords - {*_LOWER, *_UPPER}:
             return values.eq_missing(values)
-        numbers = values.cast(pl.Float64, strict=False)
-        low, high = (float(self.schema.get(key, far)) for key, far in _BOUNDS)
+        low = max(float(self.schema.get(key, "-inf")) for key in _LOWER)
+        high = min(float(self.schema.get(key, "inf")) for key in _UPPER)
+        inside = values.cast(pl.Float64, strict=False).is_between(low, high, "none")
         plain = values.str.contains(PLAIN if self.kind == "number" else "^-?[0-9]+$")
-        return ~(plain & numbers.is_between(low, high, "none")).fill_null(False)
-
-
-_BOUNDS = (("minimum", "-inf"), ("maximum", "inf"))
+        return ~(plain & inside).fill_null(False)
 
 
 @dataclass(frozen=True)

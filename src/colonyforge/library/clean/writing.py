@@ -4,18 +4,19 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
 
 from colonyforge.errors import ColonyError
-from colonyforge.files.tables import JSON_LINES, json_row
-from colonyforge.library.clean.delimited import Numbers, Window, joined, row_stops
+from colonyforge.files.tables import JSON_LINES
+from colonyforge.library.clean import json_lines
+from colonyforge.library.clean.delimited import joined, row_stops
 from colonyforge.library.clean.forms import FORMULA
-from colonyforge.library.clean.repair import Draft
+from colonyforge.library.clean.repair import Rows
 from colonyforge.library.clean.schema import Field
 
 LISTS = {
@@ -28,25 +29,7 @@ _SHEET_ROWS, _SHEET_CHARACTERS = 2**20, 2**15 - 1
 # A workbook keeps 15 digits, and drops zeros at either end.
 _EXACT = re.compile(r"0|-?(?=.{1,15}$)([1-9][0-9]*|(0|[1-9][0-9]*)\.[0-9]*[1-9])")
 
-
-class Rows(NamedTuple):
-    """A window that is ready to be written."""
-
-    window: Window
-    draft: Draft
-    passed: Numbers
-    changed: Numbers
-
-    def cells(self) -> pl.DataFrame:
-        return self.draft.frame().filter(self.passed)
-
-    def sources(self) -> list[str]:
-        """The lines that the cells came from, if they were JSON."""
-        objects = self.window.objects
-        return [objects[line] for line in self.window.lines[self.passed]] if objects else []
-
-
-Write = Callable[[Rows], None]
+Write = Callable[[Rows], object]
 
 
 def paths(out: Path) -> dict[str, Path]:
@@ -70,7 +53,7 @@ def table_writer(
         if suffix == ".xlsx":
             yield stack.enter_context(_workbook(file, header))
         elif suffix in JSON_LINES:
-            yield lambda rows: _write_objects(file, rows.cells(), rows.sources(), keys, fields)
+            yield lambda rows: file.write(json_lines.spelt(rows, keys, fields))
         else:
             mark = DELIMITERS[suffix]
             file.write(joined([[inert(name) for name in header]], mark).encode())
@@ -101,34 +84,6 @@ def _write_delimited(file: BinaryIO, rows: Rows, delimiter: str) -> None:
         slice, starts[np.append(0, jumps + 1)].tolist(), stops[np.append(jumps, -1)].tolist()
     )
     return file.writelines(map(text.__getitem__, runs))
-
-
-def _write_objects(
-    file: BinaryIO,
-    cells: pl.DataFrame,
-    lines: list[str],
-    keys: list[str],
-    fields: Mapping[str, Field],
-) -> None:
-    columns = [(name, key, fields.get(name)) for name, key in zip(cells.columns, keys, strict=True)]
-    for index, row in enumerate(cells.iter_rows()):
-        source = json_row(lines[index]) if lines else {}
-        written: dict[str, Any] = {}
-        for (name, key, field), text in zip(columns, row, strict=True):
-            if lines and key not in source and not text:
-                continue
-            value, old = text or None, source.get(key)
-            if text and field:
-                value = field.value(text)
-            elif old == "" and not text:
-                value = ""
-            elif text and old is not None and not isinstance(old, str):
-                with suppress(ValueError):
-                    value = json.loads(text)
-            written[field.name if field else key if lines else name] = value
-        same = lines and written == source
-        line = lines[index] if same else json.dumps(written, ensure_ascii=False)
-        file.write(f"{line}\n".encode())
 
 
 @contextmanager
