@@ -168,6 +168,14 @@ async def test_every_kind_of_broken_row_is_accounted_for_by_its_line(clean):
     assert (result["kept"], result["repaired"]) == (3, 1)
 
 
+async def test_a_stray_quote_near_the_top_does_not_split_the_evidence(clean):
+    weights = ["5", '"6', *map(str, range(10, 40)), "7 kg"]
+    result = await clean(
+        "".join(f"{row[0]},{row[1]}\n" for row in one_column("weight_kg", weights))
+    )
+    assert (result["rejected"], result["table_rows"][-1]) == (1, ["r32", "7"])
+
+
 async def test_a_first_cell_that_looks_like_a_compressed_stream_is_text(clean):
     result = await clean([["term", "power"], ["x^2", "two"], ["x^3", "three"]])
     assert result["contents"]["table"] == "term,power\nx^2,two\nx^3,three\n"

@@ -84,17 +84,20 @@ def windows(
     """The rows in `blocks` of whole lines, the first of which is numbered `line`."""
     rest = b""
     for block in chain(filter(None, blocks), [b""]):
-        data, rest, broken = rest + block, b"", dict[int, str]()
+        data = whole = rest + block
+        rest, broken = b"", dict[int, str]()
         if len(quotes := _find(data, _QUOTE)) % 2 and block:  # it may end inside a cell
             breaks = _find(data, _NEWLINE)
             end = 1 + breaks[np.searchsorted(quotes, breaks) % 2 == 0].max(initial=-1)
             if len(data) - end < MAX_LINE:
                 data, rest, quotes = data[:end], data[end:], quotes[quotes < end]
         if not _is_regular(data, quotes, delimiter):
-            text, left, broken = _requote((data + rest).decode(), delimiter, len(names), not block)
+            text, left, broken = _requote(whole.decode(), delimiter, len(names), not block)
             data, rest = text.encode(), left.encode()
             quotes = _find(data, _QUOTE)
-        if data:
+        if rest and len(data) < MAX_LINE:  # a stray quote must not leave a few rows to set the rules
+            rest = whole
+        elif data:
             window, length = _parse(data, quotes, names, delimiter, line)
             window.rejected = [
                 Aside(one.line, "a quote is never closed", broken[one.line - line])
