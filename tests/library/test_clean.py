@@ -96,6 +96,9 @@ async def test_a_value_that_ran_into_its_neighbour_is_moved_back(clean):
     [
         ["Gambia", "Iraq", "Austria", "Ireland"] * 20 + ["Zambia", "Iran", "Australia", "Iceland"],
         ["Mario", "Brian", "Joan"] * 20 + ["Maria", "Bryan", "John"],
+        ["sulfate", "nitrate", "chloride"] * 20 + ["sulfite", "nitrite", "chlorite"] * 4,
+        ["sulfate", "nitrate", "chloride"] * 20 + ["sulfite", "nitrite", "chlorite"],
+        [*map(str, range(5, 35)), "70°F", "64°F"],
         ["Type A", "Ward 12", "Phase II"] * 20 + ["Type B", "Ward 13", "Phase III"],
         ["A+", "B+", "O+"] * 20 + ["A-", "AB+"],
         ["MW", "kW"] * 20 + ["mW"],
@@ -119,6 +122,27 @@ async def test_rare_but_correct_values_pass_unchanged_with_no_model_call(clean, 
 
 async def test_a_comma_in_a_table_of_one_column_does_not_make_a_header(clean):
     assert (await clean("name\nAnn\nBob, Jr\n"))["table_rows"] == [["name"], ["Ann"], ["Bob, Jr"]]
+
+
+@pytest.mark.parametrize(
+    ("common", "rare"),
+    [
+        ("Dallas TX,Boston MA,Newton KS", "Dalas GA,Bosston VA,Newtown CT"),
+        ("苏州市 江苏,福州市 福建,西安市 陕西,太原市 山西", "泰州市 江苏"),
+    ],
+)
+async def test_a_real_place_that_looks_like_a_commoner_one_is_left(clean, common, rare):
+    places = common.split(",") * 20 + rare.split(",") * 3
+    table = [["id", "town", "region"], *([str(n), *one.split()] for n, one in enumerate(places))]
+    table += [[str(100 + n), *one.split()] for n, one in enumerate(["Reno NV", "Waco TX"] * 30)]
+    assert (await clean(table))["table_rows"] == table
+
+
+async def test_misspellings_that_recur_in_a_long_table_are_not_taken_for_the_right_value(clean):
+    right = ["Marketing", "Finance", "Research"]
+    wrong = ["Markting", "Finnce", "Reserch"] * 6 + ["Markating", "Finence", "Reseorch"]
+    result = await clean(one_column("team", right * 400 + wrong))
+    assert result["table_rows"] == one_column("team", right * 407)
 
 
 async def test_real_exceptions_to_a_dependency_are_left(clean):

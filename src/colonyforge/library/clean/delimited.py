@@ -95,7 +95,7 @@ def windows(
             text, left, broken = _requote(whole.decode(), delimiter, len(names), not block)
             data, rest = text.encode(), left.encode()
             quotes = _find(data, _QUOTE)
-        if rest and len(data) < MAX_LINE:  # a stray quote must not leave a few rows to set the rules
+        if rest and len(data) < MAX_LINE:  # or a stray quote would leave too little evidence
             rest = whole
         elif data:
             window, length = _parse(data, quotes, names, delimiter, line)

@@ -1,5 +1,6 @@
 """Columns that settle other columns, as a postcode does its town, and the rows that disagree."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import polars as pl
 
 from colonyforge.library.clean.columns import Column
 from colonyforge.library.clean.delimited import Numbers
-from colonyforge.library.clean.spelling import is_near
+from colonyforge.library.clean.spelling import folded, is_near
 
 _SUPPORT = 3
 _MAX_WITNESSES = 40
@@ -128,6 +129,23 @@ def dissents(target: Coded, found: Sequence[Dependency]) -> Iterator[Dissent]:
             outvoted,
             outvoted and placed and _is_proved(target, row, voters, own in established),
         )
+
+
+def keeps_other_company(column: Coded, columns: Sequence[Coded], rare: str, common: str) -> bool:
+    """Whether another column tells two values apart, as the state does Dalles and Dallas."""
+    if folded(rare) == folded(common):
+        return False
+    own, theirs = (
+        np.flatnonzero(column.codes == bisect_left(column.values, text))[:_MAX_CELLS_CHECKED]
+        for text in (rare, common)
+    )
+    for other in columns if len(theirs) >= 2 * _SUPPORT else ():
+        usual, found = other.codes[theirs], other.codes[own]
+        if other is not column and (usual == usual[0]).all():
+            real = (found > 0) & (other.counts[found] >= _SUPPORT)
+            if (real & (found != usual[0])).all():
+                return True
+    return False
 
 
 def _is_proved(target: Coded, row: int, voters: list[Dependency], established: bool) -> bool:

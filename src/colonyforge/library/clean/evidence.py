@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,12 +19,14 @@ from colonyforge.library.clean.dependencies import (
     dependencies,
     dissents,
     finest,
+    keeps_other_company,
 )
 from colonyforge.library.clean.forms import counted
 from colonyforge.library.clean.result import Kind, Rule
 
 _PASTED_ROWS = 100
 _MANY_TYPOS = 8
+_SHORT = 4
 
 
 @dataclass
@@ -55,7 +58,7 @@ def weigh(cells: pl.DataFrame, kinds: Mapping[str, Kind]) -> Findings:
     fixed = {name for name, kind in kinds.items() if kind == "choice"}
     columns = [column for column in cells.iter_columns() if repeats(column)]
     coded = [Coded.of(column) for column in columns]
-    found, recurring = {}, {}
+    found, recurring, by_name = {}, {}, {one.name: one for one in coded}
     for target in coded:
         if target.name not in fixed:
             settling = dependencies(target, coded)
@@ -66,7 +69,8 @@ def weigh(cells: pl.DataFrame, kinds: Mapping[str, Kind]) -> Findings:
     findings = Findings(list(_shifted(cells)), recurring=recurring, smudge=noise.smudge)
     for column in columns:
         if column.name in found:
-            _judge(column, found[column.name], noise, column.name in measures, findings)
+            apart = partial(keeps_other_company, by_name[column.name], coded)
+            _judge(column, found[column.name], noise, column.name in measures, apart, findings)
     return findings
 
 
@@ -86,7 +90,12 @@ def _is_typo(dissent: Dissent) -> bool:
 
 
 def _judge(
-    column: pl.Series, found: list[Dissent], noise: _Noise, measure: bool, findings: Findings
+    column: pl.Series,
+    found: list[Dissent],
+    noise: _Noise,
+    measure: bool,
+    apart: Callable[[str, str], bool],
+    findings: Findings,
 ) -> None:
     if measure and not (found or noise.smudge):
         return
@@ -107,10 +116,12 @@ def _judge(
         # Prices and dates change for good reasons, so only a damaged one is an error.
         damaged = not measure or re.search(r"[^\d.,/ -]", wrong)
         fumbled = mistyped and one.outvoted and not one.established and (damaged or coded)
+        # Short names are often one character apart: 苏州市, 泰州市.
+        rival = not mistyped and len(right) <= _SHORT and spelling.is_rival(wrong, right, counts)
         if (
             smudged
             or (fumbled and spelling.is_fumbled(wrong, right))
-            or (damaged and (one.proved or _is_typo(one)))
+            or (damaged and (one.proved or (_is_typo(one) and not rival)))
         ):
             proved[one.given].append(one.case)
         elif one.outvoted and wrong:
@@ -123,6 +134,7 @@ def _judge(
             )
 
     certain, likely = ({}, {}) if measure else spelling.lookalikes(counts, mistyped)
+    certain = {old: new for old, new in certain.items() if not apart(old, new)}
     established = set(usual)
     certain |= spelling.mend_suffixes(counts, smudge)
     for repairs, why, rules in (

@@ -180,7 +180,9 @@ def _by_size(unit: str, marked: list[float], bare: list[float]) -> dict[str, Any
     """A unit is noise if its numbers are like the bare ones. 5% may instead stand for 0.05."""
     if not marked or not bare:
         return {}
-    low, high, usual = min(bare) / 3, max(bare) * 3, median(marked)
+    # The more bare numbers there are, the better they show their range: 70°F is not among 5 to 35.
+    slack = 3 if unit in _CURRENCIES else min(3, 1 + 8 / len(bare))
+    low, high, usual = min(bare) / slack, max(bare) * slack, median(marked)
     same, fraction = low <= usual <= high, unit == "%" and low <= usual / 100 <= high
     if same and fraction:
         same = 1 / 3 <= usual / (median(bare) or 1) <= 3

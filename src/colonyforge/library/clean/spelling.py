@@ -9,6 +9,7 @@ from functools import lru_cache
 Counts = Mapping[str, int]
 
 _COMMON = 3  # a right value occurs this often, and this many times as often as its misspelling
+_SLIP_ODDS = 50  # nobody hits the same wrong key in more than one row in this many
 _MAX_COMMON = 2000
 _MAX_LENGTH = 300
 
@@ -77,6 +78,12 @@ def is_fumbled(wrong: str, right: str) -> bool:
     """One character dropped, added or swapped. A code that is merely different has one replaced."""
     moved = len(wrong) != len(right) or sorted(wrong) == sorted(right)
     return bool(wrong) and moved and _edits(wrong, right) == 1
+
+
+def is_rival(wrong: str, right: str, counts: Counts) -> bool:
+    """Whether a letter is replaced in the same way too often for chance: nitrite, nitrate."""
+    often = counts.get(wrong, 0) >= max(_COMMON, counts[right] / _SLIP_ODDS)
+    return often and folded(wrong) != folded(right) and not is_fumbled(wrong, right)
 
 
 def overwriter(wrong: str, right: str) -> str:
@@ -156,7 +163,9 @@ def lookalikes(counts: Counts, mistyped: bool) -> tuple[dict[str, str], dict[str
         if _COMMON * times > most:
             continue
         found = {right for key in _deletions(wrong) for right in index.get(key, ())}
-        found = {right for right in found if counts[right] >= _COMMON * times}
+        # In a long table misspellings recur too, and must not pass for what was meant.
+        least = max([_COMMON * times, *(counts[right] / _SLIP_ODDS for right in found)])
+        found = {right for right in found if counts[right] >= least}
         same = [right for right in found if folded(right) == folded(wrong)]
         near = [right for right in found if len(right) > 3 and is_near(wrong, right)]
         if len(same) == 1 and _is_restyled(wrong, same[0]):
@@ -165,10 +174,15 @@ def lookalikes(counts: Counts, mistyped: bool) -> tuple[dict[str, str], dict[str
             likely[wrong] = near[0]
     # In a correct column few rare values have a double. Where most have, they are errors.
     slips = {wrong: right for wrong, right in likely.items() if is_slip(wrong, right)}
+    ways = Counter(slips.values())
+    # Real words often differ by one replaced letter, but seldom have several such doubles.
+    lone = {old for old, new in slips.items() if ways[new] == 1 and not is_fumbled(old, new)}
+    rivals = {wrong for wrong in lone if is_rival(wrong, slips[wrong], counts)}
+    weight = len(slips) if mistyped else len(slips) - (len(lone) + len(rivals)) / 2
     rare = sum(
         n < _COMMON or value in likely for value, n in counts.items() if value not in certain
     )
-    if len(slips) >= 3 and 2 * len(slips) > len(likely) and 3 * len(likely) >= 2 * rare:
+    if weight >= 3 and 2 * len(slips) > len(likely) and 3 * len(likely) >= 2 * rare:
         certain |= slips
     elif mistyped and len(slips) >= max(5, rare / 6):
         for wrong, right in slips.items():
