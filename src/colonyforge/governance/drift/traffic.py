@@ -8,6 +8,7 @@ from hashlib import blake2b
 from itertools import islice, takewhile
 from typing import Any
 
+from colonyforge.governance.candidate import REPLAY
 from colonyforge.governance.drift import journal
 from colonyforge.governance.drift.looks import LEAST, Outputs
 from colonyforge.ledger import Evidence, Ledger, Record, now
@@ -21,6 +22,8 @@ SIDE = 100
 _MOST_READ = 20_000
 _MOST_KEPT = 2 * SIDE
 _STEPS_READ = 32
+# Their hundreds of rehearsals would crowd a quiet colony's answers out of those that are kept.
+_OURS = (journal.DRIFT.name, REPLAY.name)
 
 
 class Sampler:
@@ -53,7 +56,7 @@ def _sample(
         for row in list(ledger.store.rows(place, 1)) if start <= place < end else ():
             record = decode_leaf(row.leaf)
             wanted = luck % 2**32 < rates.get(record.colony, 0) * stride * 2**32
-            if wanted and record.kind == "answer" and record.run:
+            if wanted and record.kind == "answer" and record.run and record.caller not in _OURS:
                 found[record.colony].append(row.id)
     kept = {}
     for colony, ids in found.items():
