@@ -4,6 +4,7 @@ import threading
 import time
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import Any, Self
 
 import psutil
@@ -49,17 +50,31 @@ class Watch:
         self.memory_mb = max(self.memory_mb, resident / 2**20)
         if self._nvml:
             with suppress(self._nvml.NVMLError):
-                self._sample_cards({process.pid for process in family})
+                self._sample_cards(family)
 
-    def _sample_cards(self, ours: set[int]) -> None:
-        nvml, used = self._nvml, 0
+    def _sample_cards(self, family: list[psutil.Process]) -> None:
+        nvml, ours = self._nvml, {process.pid for process in family}
         cards = [nvml.nvmlDeviceGetHandleByIndex(at) for at in range(nvml.nvmlDeviceGetCount())]
-        for card in cards:
-            users = nvml.nvmlDeviceGetComputeRunningProcesses(card)
-            used += sum(user.usedGpuMemory or 0 for user in users if user.pid in ours)
+        memories = [nvml.nvmlDeviceGetMemoryInfo(card) for card in cards]
+        used = sum(
+            user.usedGpuMemory or 0
+            for card in cards
+            for user in nvml.nvmlDeviceGetComputeRunningProcesses(card)
+            if user.pid in ours
+        )
+        # In a container, many drivers give the host's process ids. Too much is safer than none.
+        if not used and any(map(_uses_cuda, family)):
+            used = sum(memory.used for memory in memories)
         self.gpu_memory_mb = max(self.gpu_memory_mb, used / 2**20)
-        sizes = (nvml.nvmlDeviceGetMemoryInfo(card).total / 2**30 for card in cards)
-        self.card_gb = min(sizes, default=None)
+        self.card_gb = min((memory.total / 2**30 for memory in memories), default=None)
+
+
+def _uses_cuda(process: psutil.Process) -> bool:
+    """Whether it has mapped CUDA's device, which asking NVML does not."""
+    try:
+        return b"/dev/nvidia-uvm" in Path(f"/proc/{process.pid}/maps").read_bytes()
+    except OSError:
+        return False
 
 
 def _family() -> list[psutil.Process]:
