@@ -106,7 +106,8 @@ class Cell:
         walls, files = [], {name: str(path) for name, path in self._files.items()}
         if self._options.isolation == "bubblewrap":
             files = {name: f"/files/{name}" for name in files}
-            walls = self._walls([python, Path(sys.base_prefix, "lib"), *libraries, package])
+            own = Path(sys.base_prefix, "lib")  # version managers often reach it through a link
+            walls = self._walls([python, own, own.resolve(), *libraries, package])
             _try_walls([*walls, str(python), "-I", "-S", "-c", ""])
         settings = {
             "memory": size_in_bytes(self._options.memory),
