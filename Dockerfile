@@ -1,5 +1,5 @@
 # The base image for projects: docker build -t colonyforge .
-FROM python:3.13-slim
+FROM python:3.15-slim
 
 RUN apt-get update \
     && apt-get install -y --no-install-recommends bubblewrap libgomp1 \

@@ -63,7 +63,7 @@ class ColonyError(Exception):
         return {"status": "error", "error": error}
 
     @staticmethod
-    def from_envelope(envelope: dict[str, Any]) -> "ColonyError | None":
+    def from_envelope(envelope: dict[str, Any]) -> ColonyError | None:
         """The error that another process sent, or None if that is not what this is."""
         match envelope:
             case {"status": "rejected", "reason": "fact_mismatch" | "intent_mismatch" as reason}:

@@ -1,7 +1,5 @@
 """Outgoing HTTP: pooled, bounded in size, and never following a redirect."""
 
-from __future__ import annotations
-
 import asyncio
 import re
 import time
@@ -40,7 +38,7 @@ class Pool:
 
     def __init__(self) -> None:
         self._sessions: dict[
-            asyncio.AbstractEventLoop, tuple[ClientSession, AsyncGenerator[ClientSession, None]]
+            asyncio.AbstractEventLoop, tuple[ClientSession, AsyncGenerator[ClientSession]]
         ] = {}
 
     async def send(
@@ -60,7 +58,7 @@ class Pool:
                 method, url, limit=limit, headers=headers, data=body, proxy=proxy
             )
         # The causes are dropped because aiohttp's errors carry the URL and the headers.
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL):
+        except aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL:
             raise Broken("it cannot be reached", sent=False) from None
         except TooLong as error:
             raise Broken(f"its reply is over {limit:,} bytes", sent=True) from error
@@ -97,9 +95,7 @@ class Pool:
         if entry := self._sessions.get(asyncio.get_running_loop()):
             await entry[1].aclose()
 
-    async def _own_session(
-        self, loop: asyncio.AbstractEventLoop
-    ) -> AsyncGenerator[ClientSession, None]:
+    async def _own_session(self, loop: asyncio.AbstractEventLoop) -> AsyncGenerator[ClientSession]:
         """A generator, because a loop closes those as it ends: no session outlives its loop."""
         from aiohttp import ClientSession, ClientTimeout, DummyCookieJar, TCPConnector
 
@@ -159,5 +155,5 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     try:
         date = parsedate_tz(text)
         return max(0.0, mktime_tz(date) - time.time()) if date else None
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None

@@ -12,7 +12,7 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from colonyforge.colonies.colony import Models
 from colonyforge.errors import ColonyError, require_extra
@@ -35,8 +35,6 @@ from colonyforge.router.runs import Runs
 from colonyforge.router.tokens import Tokens
 from colonyforge.router.understanding import understand
 from colonyforge.state import find_project, state_folder
-
-T = TypeVar("T")
 
 SHUTDOWN_SECONDS = 30
 
@@ -238,7 +236,7 @@ def run(target: str | Forge[Any], /, **params: Any) -> Outcome:
     return wait_for(execute())
 
 
-def wait_for(work: Coroutine[Any, Any, T]) -> T:
+def wait_for[T](work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine from plain code. A notebook has a loop already, so there it gets a thread."""
     try:
         asyncio.get_running_loop()

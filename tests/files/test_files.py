@@ -52,7 +52,7 @@ def test_yaml_scalars_mean_what_they_seem_to(write):
     [
         ("a.yaml", "a: 1\nb: 2\na: 3\n", "a.yaml:3: 'a' is repeated from line 1"),
         ("a.json", '{\n\t"a": 1,\n\t"a": 2\n}', "a.json:3: 'a' is repeated from line 2"),
-        ("a.json", '{\n"a": 1,\n}', "a.json:3: this is not valid JSON"),
+        ("a.json", '{\n"a": 1,\n}', "a.json:2: this is not valid JSON"),
         ("a.json", '{\n"a": NaN}', "a.json:2: NaN"),
         ("a.yaml", "a: 1\nprompt: {{ text }}\n", "a.yaml:2: .*quotes"),
         ("a.yaml", "a: &a [*a]", "nested more than 64"),

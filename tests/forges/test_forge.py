@@ -281,3 +281,23 @@ def test_calling_a_forge_directly_says_what_to_do():
 def test_a_misspelt_option_names_the_nearest():
     with pytest.raises(ColonyError, match="Did you mean 'side_effects'"):
         forge(side_effect=True)
+
+
+async def test_a_hint_may_name_a_class_that_is_defined_further_down(runtime):
+    @forge
+    def area(box: Box) -> int:
+        return box.side**2
+
+    class Box(BaseModel):
+        side: int
+
+    assert (await runtime.execute(area, {"box": {"side": 3}})).result == 9
+
+
+async def test_a_hint_that_names_nothing_is_reported_with_its_line(runtime):
+    @forge
+    def area(box: Crate) -> int:  # noqa: F821
+        return 0
+
+    with pytest.raises(ColonyError, match=r"test_forge\.py:\d+: forge 'area'.*Crate"):
+        await runtime.execute(area, {"box": 1})

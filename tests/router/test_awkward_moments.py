@@ -1,6 +1,7 @@
 """Calls that are given up on, code that outlives them, and forges that catch too much."""
 
 import asyncio
+import inspect
 import threading
 import time
 from contextlib import suppress
@@ -39,7 +40,7 @@ def pair(write):
         write("router.yaml", ROUTER)
         for name, function in {"main": main, "spare": spare}.items():
             WORK[name] = function
-            words = ("async", "await") if asyncio.iscoroutinefunction(function) else ("", "")
+            words = ("async", "await") if inspect.iscoroutinefunction(function) else ("", "")
             source = DELEGATE.format(words[0], __name__, words[1], name).replace("\n def", "\ndef")
             write(f"colonies/{name}/forges/job.py", source)
 

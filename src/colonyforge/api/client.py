@@ -70,7 +70,7 @@ class Client:
                 async for line in reply.content:
                     if reply.status != 200 or line.startswith(b"data: "):
                         yield self._read(reply.status, line.removeprefix(b"data: "))
-        except (aiohttp.ClientError, OSError):
+        except aiohttp.ClientError, OSError:
             raise self._no_answer("the connection broke") from None
 
     def locate(self, method: str, path: str, args: dict[str, Any]) -> tuple[str, bytes | None]:

@@ -30,7 +30,7 @@ ADMIN: tuple[Role, ...] = ()
 class Session(msgspec.Struct, frozen=True):
     """Who is asking, and of which runtime."""
 
-    runtime: "Runtime"
+    runtime: Runtime
     identity: Identity = LOCAL
 
     @property

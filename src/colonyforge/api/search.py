@@ -128,6 +128,6 @@ async def _apart(work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
 def _time(name: str, text: str | None) -> int | None:
     try:
         return None if text is None else parse_time(text)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         message = f"`{name}` must be a date or a time, such as 2026-03-01 or 2026-03-01T09:30:00Z."
         raise ColonyError("invalid_input", message) from None

@@ -161,7 +161,7 @@ class _Value(click.ParamType[Any]):
             return value
         try:
             return json.loads(value, parse_constant=int)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             if not self._types:
                 return value
             self.fail(f"{value[:60]!r} is not valid as {self.name}.", param, ctx)
@@ -174,7 +174,7 @@ class _Items(_Value):
         if value.startswith("["):
             try:
                 return json.loads(value, parse_constant=int)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 pass  # text that merely starts with a bracket
         return [super().convert(value, param, ctx)]
 

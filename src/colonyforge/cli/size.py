@@ -108,7 +108,7 @@ def _check_figures(given: dict[str, float], requests: Path | None) -> None:
         raise click.UsageError("With --card-gb, give the GPU memory in use: --gpu-memory-mb.")
 
 
-async def _measure(intent: str, options: dict[str, Any]) -> "Measurement":
+async def _measure(intent: str, options: dict[str, Any]) -> Measurement:
     from tqdm import tqdm
 
     from colonyforge.governance.sizing.measure import measure, read_inputs
@@ -124,7 +124,7 @@ async def _measure(intent: str, options: dict[str, Any]) -> "Measurement":
             return await measure(runtime, intent, inputs, on_progress=advance, **chosen)
 
 
-def _describe(measured: "Measurement") -> None:
+def _describe(measured: Measurement) -> None:
     figures = measured.figures
     gpu = f"{figures.gpu_memory_mb:.0f} MB on GPUs" if figures.card_gb else "no GPU seen"
     note(

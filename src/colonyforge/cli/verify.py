@@ -81,7 +81,7 @@ def read_keys(given: Sequence[str]) -> list[Key]:
 def _read_rotations(path: str) -> list[str]:
     try:
         return msgspec.json.decode(read_text(path), type=_Keys).rotations
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         raise rejected(f"{path} is not what `colony ledger keys` prints. Save it again.") from None
 
 

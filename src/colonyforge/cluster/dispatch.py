@@ -61,7 +61,7 @@ class Dispatcher:
         if time.monotonic() > until:
             try:
                 served = await asyncio.wait_for(self._has_pollers(colony), _POLLERS_SECONDS)
-            except (ColonyError, TimeoutError):
+            except ColonyError, TimeoutError:
                 served = False
             self._served[colony] = served, time.monotonic() + _POLLERS_SECONDS
         return served

@@ -95,7 +95,7 @@ class Colony:
         self._code = {forge.file: _digest_of_file(forge.file) for forge in forges}
 
     @classmethod
-    def load(cls, folder: Path, root: Path, models: Models) -> "Colony":
+    def load(cls, folder: Path, root: Path, models: Models) -> Colony:
         file = read_colony_file(folder)
         forges = load_folder(folder / "forges", root) if (folder / "forges").is_dir() else []
         if (adapter := folder / "adapter.yaml").exists():
@@ -104,7 +104,7 @@ class Colony:
             forges += load_adapter(adapter, root, models.pool)
         return cls(folder.name, forges, models, file, folder)
 
-    def at_endpoint(self, forge: Forge[Any]) -> "Colony":
+    def at_endpoint(self, forge: Forge[Any]) -> Colony:
         """This colony's settings and knowledge, around a forge that only forwards the call."""
         remote = Colony(self.name, [forge], self._models, self.written)
         remote.local = self
@@ -138,7 +138,7 @@ class Colony:
         return chosen | {"forges": forges, "routes": self.routes, "files": self.files}
 
     @cached_property
-    def shelf(self) -> "Shelf | None":
+    def shelf(self) -> Shelf | None:
         if self.local is not self:
             return self.local.shelf
         if self.folder is None or not (self.folder / "knowledge").is_dir():
@@ -163,7 +163,7 @@ class Colony:
             self._sandbox().inspect if self.file.sandbox else None,
         )
 
-    def _sandbox(self) -> "Sandbox":
+    def _sandbox(self) -> Sandbox:
         from colonyforge.colonies.sandbox import Checker, Sandbox
 
         options, models = self.file.sandbox, self._models
@@ -173,7 +173,7 @@ class Colony:
         project = self.local.folder and self.local.folder.parents[1]
         return Sandbox(models.checkers.setdefault(options, Checker(options, project)))
 
-    async def serve(self, call: Call, params: Any, lane: "Lane | None" = None) -> Answer:
+    async def serve(self, call: Call, params: Any, lane: Lane | None = None) -> Answer:
         """Perform a call that the router has checked, on the caller's loop unless given a lane."""
         forge = call.forge
         guarded = forge.side_effects or not (forge.repeatable or call.run.mode.act)

@@ -95,7 +95,7 @@ class Gate:
         try:
             with self._waits.queued(call.inside, self._colony):
                 await turn
-        except (asyncio.CancelledError, ColonyError):
+        except asyncio.CancelledError, ColonyError:
             with self._lock:
                 if turn in self._waiting:
                     self._waiting.remove(turn)

@@ -6,12 +6,10 @@ from collections import deque
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from contextvars import Context, copy_context
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import uvloop
-
-T = TypeVar("T")
 
 
 class _Mailbox:
@@ -48,7 +46,7 @@ class Lane:
         self._tasks: dict[asyncio.Future[Any], asyncio.Task[None]] = {}
         threading.Thread(target=self._loop.run_forever, name=name, daemon=True).start()
 
-    async def run(self, function: Callable[..., Coroutine[Any, Any, T]], *args: Any) -> T:
+    async def run[T](self, function: Callable[..., Coroutine[Any, Any, T]], *args: Any) -> T:
         """Await `function(*args)` on the lane. A cancelled caller does not wait for it to stop."""
         loop = asyncio.get_running_loop()
         if loop is self._loop:

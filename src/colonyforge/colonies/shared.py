@@ -33,7 +33,7 @@ def used_by(name: str, content: bytes) -> Iterator[str]:
 def _imports(name: str, content: bytes) -> Iterator[list[str]]:
     try:
         tree = ast.parse(content, name)
-    except (SyntaxError, ValueError, RecursionError):  # loading it will say where
+    except SyntaxError, ValueError, RecursionError:  # loading it will say where
         return
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):

@@ -36,14 +36,14 @@ class Snapshot:
     """The files that are here only because another imports or names them."""
 
     @classmethod
-    def take(cls, root: Path | None) -> "Snapshot":
+    def take(cls, root: Path | None) -> Snapshot:
         saved = {}
         for path in _paths(root) if root else ():
             with suppress(OSError):  # it has just been removed
                 saved[path.relative_to(root or "").as_posix()] = path.read_bytes()
         return cls._with_shared(root, saved, {})
 
-    def with_texts(self, texts: Mapping[str, str | None]) -> "Snapshot":
+    def with_texts(self, texts: Mapping[str, str | None]) -> Snapshot:
         """As it would be with these files written. None removes one."""
         kept = {name: self.exact(name) for name in self.files.keys() - self.shared - texts.keys()}
         written = {name: text.encode() for name, text in texts.items() if text is not None}
@@ -52,7 +52,7 @@ class Snapshot:
     @classmethod
     def _with_shared(
         cls, root: Path | None, own: Mapping[str, bytes], known: Mapping[str, bytes]
-    ) -> "Snapshot":
+    ) -> Snapshot:
         """`own` and the files that they lead to, read from the disk unless they are `known`."""
         saved, waiting, tried = dict(own), list(own), set(own)
         while root and waiting:
@@ -96,11 +96,11 @@ class Snapshot:
             if path.startswith(own) or not path.startswith("colonies/")
         }
 
-    def changed_in(self, later: "Snapshot") -> list[str]:
+    def changed_in(self, later: Snapshot) -> list[str]:
         names = self.files.keys() | later.files.keys()
         return sorted(name for name in names if self.files.get(name) != later.files.get(name))
 
-    def diff(self, later: "Snapshot") -> str:
+    def diff(self, later: Snapshot) -> str:
         """For an approver to read. It is recorded, so what looks like a secret is masked."""
         lines: list[str] = []
         for name in self.changed_in(later):

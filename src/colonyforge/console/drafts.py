@@ -86,7 +86,7 @@ def from_yaml(text: str, intents: list[str]) -> tuple[dict[str, Any], dict[str, 
         rest = {key: forge[key] for key in forge if key not in schema([])["properties"]}
         again = {"approval": "manual"} | _forge(draft) | rest
         known = set(draft["tools"]) <= set(intents)
-    except (ColonyError, KeyError, TypeError, AttributeError):
+    except ColonyError, KeyError, TypeError, AttributeError:
         return None
     return (draft, rest) if known and again == {"approval": "manual"} | forge else None
 

@@ -105,7 +105,7 @@ class Field:
         return _WIDGETS.get(types[0], "json") if len(types) == 1 else "json"
 
     @cached_property
-    def parts(self) -> dict[str, "Field"]:
+    def parts(self) -> dict[str, Field]:
         """A group's fields. A path on the server is not for a browser to name."""
         parts = {}
         for key, given in self.schema.get("properties", {}).items():
@@ -117,10 +117,10 @@ class Field:
                 parts[key] = part
         return parts
 
-    def row(self, number: str) -> "Field":
+    def row(self, number: str) -> Field:
         return self._inner(f"{self.name}.{number}", self.label, self.schema["items"], True)
 
-    def _inner(self, name: str, title: str, given: Any, required: bool) -> "Field":
+    def _inner(self, name: str, title: str, given: Any, required: bool) -> Field:
         return Field(name, title, given, self.root, required, (*self.within, self.schema))
 
     def fill(self, value: Any = None) -> Iterator[tuple[str, list[str]]]:

@@ -25,7 +25,7 @@ class Form:
         self.errors: dict[str, str] = {}
         self._names: dict[str, str] = {}
 
-    def showing(self, value: Any) -> "Form":
+    def showing(self, value: Any) -> Form:
         self.entered = self.field.filled(value)
         return self
 
@@ -117,7 +117,7 @@ def _number(text: str) -> float:
         try:
             if math.isfinite(number := kind(text)):
                 return number
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             continue
     raise ColonyError("invalid_input", "Enter a number, such as 12 or 0.5.")
 

@@ -31,7 +31,7 @@ _ASSETS = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg
 
 
 @cache
-def templates() -> "Environment":
+def templates() -> Environment:
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     environment = Environment(

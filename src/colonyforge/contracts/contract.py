@@ -58,7 +58,7 @@ class Contract:
             raise ColonyError("invalid_project", f"the schema is not valid: {error}.") from None
 
     @staticmethod
-    def of(shape: Any, mode: Literal["validation", "serialization"] = "validation") -> "Contract":
+    def of(shape: Any, mode: Literal["validation", "serialization"] = "validation") -> Contract:
         """The contract of a type hint or a JSON Schema. Asking again costs a look-up."""
         if isinstance(shape, Contract):
             return shape

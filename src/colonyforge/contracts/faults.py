@@ -66,7 +66,7 @@ def _properties(schema: Any, path: Sequence[str | int]) -> list[str]:
         for part in path:
             schema = schema[part]
         return list(schema["properties"])
-    except (KeyError, IndexError, TypeError):
+    except KeyError, IndexError, TypeError:
         return []  # the path runs through another document
 
 

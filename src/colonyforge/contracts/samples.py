@@ -62,7 +62,7 @@ def matching(pattern: str, lengths: Sequence[int] = (1,)) -> list[str]:
     repeats = dict.fromkeys([*near, 8, 64])
     try:
         parsed = import_module("re._parser").parse(pattern)
-    except (re.error, OverflowError, ImportError):
+    except re.error, OverflowError, ImportError:
         return []
     return list(dict.fromkeys(_spell(parsed, n, pick) for n in repeats for pick in (0, -1, 1)))
 

@@ -1,6 +1,7 @@
 """A function's parameters as a contract."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from typing import Annotated, Any, get_type_hints
 
@@ -17,7 +18,7 @@ class Signature:
 
     def __init__(self, function: Callable[..., Any], title: str, skip: int = 0) -> None:
         hints = hints_of(function)
-        parameters = list(inspect.signature(function).parameters.values())[skip:]
+        parameters = parameters_of(function)[skip:]
         self._names = [parameter.name for parameter in parameters]
         self._as_json = {name for name in self._names if hints.get(name) in _AS_JSON}
         fields: dict[str, Any] = {}
@@ -46,6 +47,13 @@ class Signature:
     def arguments(self, loaded: pydantic.BaseModel) -> dict[str, Any]:
         """What the contract loaded, as keyword arguments."""
         return dict(zip(self._names, loaded.__dict__.values(), strict=True))
+
+
+def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """Their hints are not evaluated, since a name in one may not exist when the code runs."""
+    return list(
+        inspect.signature(function, annotation_format=Format.FORWARDREF).parameters.values()
+    )
 
 
 def hints_of(function: Callable[..., Any]) -> dict[str, Any]:

@@ -24,14 +24,14 @@ class Version:
         return self.numbers[0]
 
     @classmethod
-    def parse(cls, text: str) -> "Version | None":
+    def parse(cls, text: str) -> Version | None:
         if not (found := re.fullmatch(PATTERN, text)):
             return None
         short, major, minor, patch = (int(part or 0) for part in found.groups())
         return cls((short or major, minor, patch), text)
 
     @classmethod
-    def of_file(cls, name: str) -> "Version | None":
+    def of_file(cls, name: str) -> Version | None:
         """The version that ends a name such as `fraud_v2.json` or `fraud_2.1.0.json`."""
         last = re.split(r"[_-]", PurePath(name).stem)[-1]
         return cls.parse(last) or cls.parse(last.removeprefix("v"))

@@ -35,8 +35,8 @@ class _Part:
 
     value: Any
     pointer: str = ""
-    top: "_Part | None" = None
-    _below: dict[str | int, "_Part"] = field(default_factory=dict)
+    top: _Part | None = None
+    _below: dict[str | int, _Part] = field(default_factory=dict)
 
     @cached_property
     def keywords(self) -> dict[str, Any]:
@@ -57,13 +57,13 @@ class _Part:
             ).is_valid
         return lambda _: True
 
-    def at(self, key: str | int) -> "_Part":
+    def at(self, key: str | int) -> _Part:
         if key not in self._below:
             step = quote(str(key).replace("~", "~0").replace("/", "~1"), safe="~$")
             self._below[key] = _Part(self.value[key], f"{self.pointer}/{step}", self.top or self)
         return self._below[key]
 
-    def under(self, *keywords: str) -> list["_Part"]:
+    def under(self, *keywords: str) -> list[_Part]:
         """The schema, or the list of schemas, under each keyword."""
         found = [self.at(keyword) for keyword in keywords if keyword in self.keywords]
         return [
@@ -72,12 +72,12 @@ class _Part:
             for each in (part.children() if isinstance(part.value, list) else [part])
         ]
 
-    def children(self) -> list["_Part"]:
+    def children(self) -> list[_Part]:
         keys = range(len(self.value)) if isinstance(self.value, list) else self.keywords
         return [self.at(key) for key in keys]
 
     @cached_property
-    def referred(self) -> list["_Part"]:
+    def referred(self) -> list[_Part]:
         if not isinstance(reference := self.keywords.get("$ref"), str):
             return []
         document, _, fragment = unquote(reference).partition("#")
@@ -93,21 +93,21 @@ class _Part:
             return [found]
         return []
 
-    def named(self, name: str) -> Iterator["_Part"]:
+    def named(self, name: str) -> Iterator[_Part]:
         own = self.keywords.get("$anchor") or self.keywords.get("$id")
         if isinstance(own, str) and re.split("[/#]", own)[-1] == name:
             yield self
         for child in self.children():
             yield from child.named(name)
 
-    def for_field(self, name: str) -> list["_Part"]:
+    def for_field(self, name: str) -> list[_Part]:
         found = [self.at("properties").at(name)] if name in self.fields else []
         for pattern in self.keywords.get("patternProperties", ()):
             if Contract.of({"pattern": pattern}).fits(name):
                 found.append(self.at("patternProperties").at(pattern))
         return found or self.under("additionalProperties")
 
-    def for_item(self, index: int) -> list["_Part"]:
+    def for_item(self, index: int) -> list[_Part]:
         listed = isinstance(self.keywords.get("items"), list)
         first, rest = ("items", "additionalItems") if listed else ("prefixItems", "items")
         return self.under(first)[index : index + 1] or self.under(rest)

@@ -15,7 +15,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import AnyStr, BinaryIO
+from typing import BinaryIO
 from xml.etree import ElementTree
 
 from colonyforge.errors import ColonyError
@@ -88,7 +88,9 @@ def _decoded(blocks: Iterable[bytes], name: str) -> Iterator[str]:
         yield line_ends.decode(decoder.decode(data, final=not data), final=not data)
 
 
-def _limited(blocks: Iterable[AnyStr], name: str, limit: int) -> Iterator[AnyStr]:
+def _limited[Block: (bytes, str)](
+    blocks: Iterable[Block], name: str, limit: int
+) -> Iterator[Block]:
     size = 0
     for block in blocks:
         _check_size(size := size + len(block), name, limit)

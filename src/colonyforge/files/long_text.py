@@ -32,7 +32,7 @@ _SCHEMA = {
     "additionalProperties": False,
 }
 
-_opened: "weakref.WeakValueDictionary[str, LongText]" = weakref.WeakValueDictionary()
+_opened: weakref.WeakValueDictionary[str, LongText] = weakref.WeakValueDictionary()
 
 
 class LongText:
@@ -51,13 +51,13 @@ class LongText:
         self._page = lru_cache(_CACHED_PAGES)(page or _absent)
 
     @classmethod
-    def of(cls, text: "str | LongText") -> "LongText":
+    def of(cls, text: str | LongText) -> LongText:
         if isinstance(text, LongText):
             return text
         return cls(len(text), lambda number: text[number * PAGE : (number + 1) * PAGE])
 
     @classmethod
-    def open(cls, path: Path | str) -> "LongText":
+    def open(cls, path: Path | str) -> LongText:
         """The text of a document, of a folder of them, or of standard input for `-`."""
         from colonyforge.files.documents import document_blocks
 
@@ -100,7 +100,7 @@ class LongText:
         return {"sha256": self.digest, "characters": self._length} if self.digest else str(self)
 
     @classmethod
-    def from_json(cls, value: Any, *, local: bool = False) -> "LongText":
+    def from_json(cls, value: Any, *, local: bool = False) -> LongText:
         if not isinstance(value, dict):
             return cls.of(value)
         # Knowing a digest must not be enough to read what someone at this machine has opened.

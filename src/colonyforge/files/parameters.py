@@ -61,12 +61,12 @@ class File(BaseModel):
         return self
 
     @classmethod
-    def of(cls, name: str, content: bytes) -> "File":
+    def of(cls, name: str, content: bytes) -> File:
         """A file that travels with its content."""
         return cls(name=name, base64=b64encode(content).decode())
 
     @classmethod
-    def at(cls, path: str | Path) -> "File":
+    def at(cls, path: str | Path) -> File:
         """A file on this machine. A key that was used with it does not fit it once it changes."""
         with reading(path):
             status = Path(path).stat()

@@ -54,7 +54,7 @@ def unpacked(stream: BinaryIO, name: str) -> Iterator[bytes]:
                     message = f"{name} unpacks to over {allowed // 2**20:,} MB. Unpack it first."
                     raise ColonyError("too_large", message)
                 yield data
-        except (gzip.BadGzipFile, EOFError, zlib.error):
+        except gzip.BadGzipFile, EOFError, zlib.error:
             message = f"{name} is a damaged or unfinished gzip file. Copy it again."
             raise ColonyError("invalid_input", message) from None
 

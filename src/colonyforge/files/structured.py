@@ -83,7 +83,7 @@ def _parse_json(path: Path, text: str) -> Source:
         value = json.loads(text, object_pairs_hook=without_repeats, parse_constant=refuse)
     except json.JSONDecodeError as error:
         raise located(path, error.lineno, f"this is not valid JSON: {error.msg}.") from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise located(path, 1, "a value is nested too deeply, or a number is too long.") from None
     return Source(path, value, {})
 
@@ -99,7 +99,7 @@ def parse_yaml(path: Path, text: str) -> Source:
         raise located(path, line, f"this is not valid YAML: {error.problem}.{hint}") from None
     except yaml.YAMLError as error:
         raise located(path, 1, f"this is not valid YAML: {str(error).splitlines()[0]}.") from None
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise located(path, 1, "an escape stands for no character.") from None
     except RecursionError:
         raise located(path, 1, f"values are nested more than {MAX_NESTING} deep.") from None

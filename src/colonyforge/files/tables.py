@@ -210,7 +210,7 @@ def json_row(line: str) -> dict[str, Any]:
         # A repeated key would have lost its colon, unless an escaped one made up for it.
         if _encode(values).count(b":") == line.count(":") and "\\u003" not in line:
             return values
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass  # the slower parser takes NaN, and says what else is wrong
     try:
         values = json.loads(line, object_pairs_hook=_object, parse_constant=lambda _: None)

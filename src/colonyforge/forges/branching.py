@@ -2,16 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sized
-from typing import TypeVar
 
 from colonyforge.errors import Waiting
 from colonyforge.forges.trail import Trail
 
-T = TypeVar("T")
-R = TypeVar("R")
 
-
-async def fan_out(
+async def fan_out[T, R](
     trail: Trail,
     function: Callable[[Trail, T], Awaitable[R]],
     items: Iterable[T],

@@ -32,13 +32,13 @@ class Setting:
 
     colony: str
     config: str
-    model: "Model"
+    model: Model
     temperature: float | None = None
     max_tokens: int | None = None
     refusal_threshold: float = 0.5
     policy: Policy | None = None
-    shelf: "Shelf | None" = None
-    inspector: "Callable[[Trail, Any], Awaitable[None]] | None" = None
+    shelf: Shelf | None = None
+    inspector: Callable[[Trail, Any], Awaitable[None]] | None = None
     """In a sandbox, judges a result before it is recorded as an answer. Raises `Rejected`."""
 
 
@@ -53,7 +53,7 @@ class Call:
     """The router fills in who serves the call; the colony and the forge do the rest."""
 
     # Set by the router.
-    forge: "Forge[Any]"
+    forge: Forge[Any]
     setting: Setting
     intent: str
     version: str
@@ -62,7 +62,7 @@ class Call:
     evidence: Mapping[str, Evidence] = NO_EVIDENCE
     path = ""
     depth = 0
-    parent: "Call | None" = None
+    parent: Call | None = None
     deadline: float | None = None
     """On time.monotonic()."""
     inside: frozenset[str] = frozenset()
@@ -86,7 +86,7 @@ class Call:
     """Its side effect is under way, and runs to its end whoever gives up."""
     unrepeatable = 0
     """How many calls below it have reached something that may not be tried twice."""
-    successor: "Call | None" = None
+    successor: Call | None = None
     """The same request, as the last replica or fallback got it."""
     tips: Sequence[str] = ()
     """After a failure, the steps that the error may tell of."""
@@ -133,7 +133,7 @@ class Call:
         if isinstance(theirs, str) and theirs.isalnum() and self.run.ledger.state(theirs):
             self.adopted = (theirs,)  # it shares our ledger, so its recalls can reach us
 
-    def callers(self) -> Iterator["Call"]:
+    def callers(self) -> Iterator[Call]:
         """This call and those above it in this process, nearest first."""
         call: Call | None = self
         while call:
@@ -149,7 +149,7 @@ class Call:
                 raise ColonyError("cancelled", message)
             call = call.parent
 
-    async def hand_on(self) -> "Call":
+    async def hand_on(self) -> Call:
         """The same request for another colony, out of reach of code that is still running."""
         if not self.depth and (self._first or self.run.ledger.state(self.run.id)):
             await self.begin()  # the run is on record, so the answer must be part of it

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from colonyforge.contracts import Contract
 from colonyforge.errors import ColonyError
@@ -20,8 +20,6 @@ from colonyforge.models.chat import Model, Question
 if TYPE_CHECKING:
     from colonyforge.forges.blueprints.blueprint import Blueprint
 
-T = TypeVar("T")
-R = TypeVar("R")
 
 Pack = Sequence[str] | None
 
@@ -63,7 +61,7 @@ class Context:
     @overload
     async def ask(self, prompt: str, **options: Any) -> str: ...
     @overload
-    async def ask(self, prompt: str, returns: type[T], **options: Any) -> T: ...
+    async def ask[T](self, prompt: str, returns: type[T], **options: Any) -> T: ...
     @overload
     async def ask(self, prompt: str, returns: Any, **options: Any) -> Any: ...
     async def ask(  # type: ignore[misc]
@@ -94,7 +92,7 @@ class Context:
         return contract.load(value, "invalid_output", "The model's reply") if contract else value
 
     @overload
-    async def call(self, target: Forge[R], /, **params: Any) -> R: ...
+    async def call[R](self, target: Forge[R], /, **params: Any) -> R: ...
     @overload
     async def call(self, target: str, /, **params: Any) -> Any: ...
     async def call(self, target: Forge[Any] | str, /, **params: Any) -> Any:
@@ -102,7 +100,7 @@ class Context:
         return await calling.call_forge(self._trail, target, params, None)
 
     @overload
-    async def escalate(self, target: Forge[R], pack: Pack = None, /, **params: Any) -> R: ...
+    async def escalate[R](self, target: Forge[R], pack: Pack = None, /, **params: Any) -> R: ...
     @overload
     async def escalate(self, target: str, pack: Pack = None, /, **params: Any) -> Any: ...
     async def escalate(self, target: Forge[Any] | str, pack: Pack = None, /, **params: Any) -> Any:
@@ -125,7 +123,7 @@ class Context:
         policy = self._call.forge.approval
         return await oversight.consent(self._trail, kind, title, plain(value), contract, policy)
 
-    async def follow(self, blueprint: "Blueprint", /, **values: Any) -> Any:
+    async def follow(self, blueprint: Blueprint, /, **values: Any) -> Any:
         """Carry out a blueprint, with `values` for its templates, and return its output."""
         from colonyforge.forges.blueprints.following import follow
 
@@ -161,9 +159,9 @@ class Context:
         ranked = await asyncio.to_thread(rank, text, examples)
         return confident(ranked, self.refusal_threshold)
 
-    async def map(
+    async def map[T, R](
         self,
-        function: Callable[["Context", T], Awaitable[R]],
+        function: Callable[[Context, T], Awaitable[R]],
         items: Iterable[T],
         *,
         label: str = "Working",

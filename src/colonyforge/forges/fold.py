@@ -2,17 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
 
 from colonyforge.errors import ColonyError
 from colonyforge.forges.context import Context
 from colonyforge.forges.split import pack, rank
 
-Item = TypeVar("Item")
-Memory = TypeVar("Memory")
 
-
-async def fold(
+async def fold[Memory, Item](
     ctx: Context,
     step: Callable[[Context, Memory, Item], Awaitable[Memory]],
     items: Sequence[Item],

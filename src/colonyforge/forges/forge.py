@@ -9,24 +9,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import (
     Any,
-    Generic,
     Literal,
     NoReturn,
     TypedDict,
-    TypeVar,
     Unpack,
     overload,
 )
 
 from colonyforge.contracts import Contract
-from colonyforge.contracts.signatures import Signature, hints_of
+from colonyforge.contracts.signatures import Signature, hints_of, parameters_of
 from colonyforge.contracts.versions import HINT, Version
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.files.structured import located
 from colonyforge.forges.blocking import in_thread, start
 from colonyforge.forges.durations import Duration, milliseconds
-
-R = TypeVar("R")
 
 # In a JSON Schema `\w` is ASCII, so the letters of other scripts are spelt out.
 _LETTER = r"\w\u00c0-\u1fff\u3040-\ud7a3"
@@ -52,7 +48,7 @@ class Options(TypedDict, total=False):
 
 
 @dataclass(frozen=True, eq=False)
-class Forge(Generic[R]):
+class Forge[R]:
     """Parameters in, a schema-checked value out."""
 
     function: Callable[..., Any]
@@ -132,7 +128,7 @@ class Forge(Generic[R]):
 
     @cached_property
     def takes_context(self) -> bool:
-        first = next(iter(inspect.signature(self.function).parameters), "")
+        first = next((parameter.name for parameter in parameters_of(self.function)), "")
         annotation = getattr(self._hints.get(first), "__name__", "")
         return bool(self.schemas) or first == "ctx" or annotation in ("Context", "BlockingContext")
 
@@ -193,9 +189,9 @@ class _Decorator:
         self.options = options
 
     @overload
-    def __call__(self, function: Callable[..., Coroutine[Any, Any, R]]) -> Forge[R]: ...
+    def __call__[R](self, function: Callable[..., Coroutine[Any, Any, R]]) -> Forge[R]: ...
     @overload
-    def __call__(self, function: Callable[..., R]) -> Forge[R]: ...
+    def __call__[R](self, function: Callable[..., R]) -> Forge[R]: ...
     def __call__(self, function: Callable[..., Any]) -> Forge[Any]:
         given: Options = {"name": function.__name__, "description": inspect.getdoc(function) or ""}
         code = inspect.unwrap(function).__code__
@@ -204,9 +200,9 @@ class _Decorator:
 
 
 @overload
-def forge(function: Callable[..., Coroutine[Any, Any, R]], /) -> Forge[R]: ...
+def forge[R](function: Callable[..., Coroutine[Any, Any, R]], /) -> Forge[R]: ...
 @overload
-def forge(function: Callable[..., R], /) -> Forge[R]: ...
+def forge[R](function: Callable[..., R], /) -> Forge[R]: ...
 @overload
 def forge(**options: Unpack[Options]) -> _Decorator: ...
 def forge(function: Callable[..., Any] | None = None, /, **options: Unpack[Options]) -> Any:

@@ -44,7 +44,7 @@ class Shelf(Protocol):
 class Knowledge:
     awaits = True  # see BlockingContext
 
-    def __init__(self, trail: "Trail") -> None:
+    def __init__(self, trail: Trail) -> None:
         self._trail = trail
 
     async def search(self, query: str, limit: int = 5) -> list[Hit]:

@@ -1,7 +1,7 @@
 """A long text as evidence: one record for each page, in the run that reads it."""
 
 import asyncio
-from itertools import islice
+from itertools import batched
 
 from colonyforge.errors import ColonyError
 from colonyforge.files.long_text import PAGE, LongText
@@ -26,8 +26,7 @@ async def keep(ctx: Context, text: LongText) -> LongText:
     if not text.at_hand:
         is_own = run.ledger.latest(_key(run.ledger, run.id, text, (len(text) - 1) // PAGE))
         text = kept(run.ledger, run.id if is_own else run.mode.previous, text)
-    pages = enumerate(text.pages())
-    while batch := list(islice(pages, _PAGES_PER_COMMIT)):
+    for batch in batched(enumerate(text.pages()), _PAGES_PER_COMMIT, strict=False):
         entries = []
         for number, page in batch:
             key = _key(run.ledger, run.id, text, number)

@@ -1,19 +1,16 @@
 """Combine more items than one model call can hold, as a tree."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
 
 from colonyforge.errors import ColonyError
 from colonyforge.forges.context import Context
 from colonyforge.forges.split import pack, rank
 
-Item = TypeVar("Item")
-
 # A round that keeps more than this would need dozens of further rounds, each paid for.
 _MOST_KEPT = 0.9
 
 
-async def reduce_to_fit(
+async def reduce_to_fit[Item](
     ctx: Context,
     combine: Callable[[Context, list[Item]], Awaitable[Item]],
     items: Sequence[Item],

@@ -34,7 +34,7 @@ class Description(NamedTuple):
 
     name: str
     purpose: str
-    input: "Contract"
+    input: Contract
     side_effects: bool
     repeatable: bool
 
@@ -47,7 +47,7 @@ class Usage(msgspec.Struct, gc=False):
     input_tokens: int = 0
     output_tokens: int = 0
 
-    def add(self, other: "Usage") -> None:
+    def add(self, other: Usage) -> None:
         self.pay(other.model_calls, other.input_tokens, other.output_tokens)
         self.reused_steps += other.reused_steps
 
@@ -99,9 +99,9 @@ class Workers(Protocol):
 
     async def carry(self, first: Evidence) -> None: ...
 
-    async def ask(self, call: "Call", parents: Sequence[str], path: str, question: Any) -> Any: ...
+    async def ask(self, call: Call, parents: Sequence[str], path: str, question: Any) -> Any: ...
 
-    async def call(self, call: "Call", shipment: Any) -> Any: ...
+    async def call(self, call: Call, shipment: Any) -> Any: ...
 
 
 class Run:
@@ -132,7 +132,7 @@ class Run:
     task: asyncio.Task[Any] | None = None
     """The task to stop when the run is cancelled."""
     cancelled = False
-    effects: "Started | None" = None
+    effects: Started | None = None
     on_progress: Callable[[Progress], None] | None = None
     _id = ""
     _lock = ""

@@ -52,7 +52,7 @@ class Trail:
         if record.valid_until is not None and record.valid_until < self.call.valid_until:
             self.call.valid_until = record.valid_until
 
-    def merge(self, branches: Iterable["Trail"], start: Sequence[str]) -> None:
+    def merge(self, branches: Iterable[Trail], start: Sequence[str]) -> None:
         """Take in the steps of branches that set out from the records `start`."""
         for branch in branches:
             self.tips.update(branch.tips)

@@ -112,7 +112,7 @@ class _Walk:
     def check_record(self, row: Row) -> Iterator[str]:
         try:
             record = decode_leaf(row.leaf)
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except msgspec.DecodeError, UnicodeDecodeError:
             yield "cannot be read"
             return
         if (record.id, record.valid_until) != (row.id, row.expires):

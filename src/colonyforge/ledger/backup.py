@@ -123,7 +123,7 @@ def _snapshot(home: Path, path: Path) -> None:
 def _read_manifest(path: Path) -> Manifest:
     try:
         manifest = msgspec.json.decode((path / MANIFEST).read_bytes(), type=Manifest)
-    except (FileNotFoundError, NotADirectoryError, ValueError, msgspec.DecodeError):
+    except FileNotFoundError, NotADirectoryError, ValueError, msgspec.DecodeError:
         message = (
             f"{path} is not a finished backup: it has no readable {MANIFEST}. "
             "Name a folder that `colony ledger backup` wrote."

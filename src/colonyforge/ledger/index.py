@@ -13,15 +13,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import lru_cache
 from hashlib import blake2b
-from typing import TypeVar
 
 from colonyforge.errors import ColonyError
 from colonyforge.ledger.ledger import Ledger, to_evidence
 from colonyforge.ledger.records import Evidence, Policy, Record, encode
 from colonyforge.ledger.store import BUSY_SECONDS, Store, unavailable
 from colonyforge.ledger.words import content, spaced
-
-T = TypeVar("T")
 
 INDEX_FILE = "search.db"
 SHARD_SIZE = 16_384
@@ -72,14 +69,14 @@ def forget(ledger: Ledger, indexes: Iterable[int]) -> None:
         using(ledger, lambda db: _drop(db, shards))
 
 
-def using(ledger: Ledger, work: Callable[[sqlite3.Connection], T]) -> T:
+def using[T](ledger: Ledger, work: Callable[[sqlite3.Connection], T]) -> T:
     """Do `work` in one transaction, alone, on an index that is sound and is this ledger's."""
     path = ledger.home / INDEX_FILE
     try:
         with _locked(ledger):
             try:
                 return _transact(ledger, work)
-            except (_Foreign, sqlite3.DatabaseError):
+            except _Foreign, sqlite3.DatabaseError:
                 path.with_name(f"{INDEX_FILE}-journal").unlink(missing_ok=True)
                 path.unlink(missing_ok=True)
                 return _transact(ledger, work)
@@ -91,7 +88,7 @@ class _Foreign(Exception):
     """The index was made by another release, or from a history that the ledger no longer has."""
 
 
-def _transact(ledger: Ledger, work: Callable[[sqlite3.Connection], T]) -> T:
+def _transact[T](ledger: Ledger, work: Callable[[sqlite3.Connection], T]) -> T:
     path = ledger.home / INDEX_FILE
     if not path.exists():
         path.touch(0o600)

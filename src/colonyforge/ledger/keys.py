@@ -178,7 +178,7 @@ class Keys:
                 return Signer(
                     Key(self.origin, private.public_key().public_bytes_raw()), private.sign
                 )
-        except (OSError, ValueError, TypeError, UnsupportedAlgorithm):
+        except OSError, ValueError, TypeError, UnsupportedAlgorithm:
             pass
         held_in = "COLONY_SIGNING_KEY" if self._shared else self.ledger.store.where
         where = path if isinstance(path, Path) else held_in

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from hashlib import blake2b, sha256
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from weakref import WeakSet
 
 import msgspec
@@ -30,8 +30,6 @@ from colonyforge.ledger.records import (
 from colonyforge.ledger.sqlite import SqliteStore
 from colonyforge.ledger.store import BUCKET, MOVED, Row, Store, unavailable
 from colonyforge.ledger.writer import Pace, Transaction, Writer
-
-T = TypeVar("T")
 
 LEDGER_FILE = "ledger.db"
 
@@ -103,7 +101,7 @@ class Ledger:
                 store.scrub(seconds=1)
                 note.unlink(missing_ok=True)
 
-    def append(self, entry: Entry, began: int = 0) -> "asyncio.Future[str]":
+    def append(self, entry: Entry, began: int = 0) -> asyncio.Future[str]:
         """Resolves once the entry is on disk: to "", or to the mark that it inherited.
 
         `began` is when the work behind it started, if earlier than the entry. Raises `Taken` if
@@ -117,7 +115,7 @@ class Ledger:
             raise ColonyError("ledger_unavailable", self.refusal)
         return self._writer.submit((entry, began or entry.record.time))
 
-    def transact(self, change: Callable[[Transaction], T]) -> "asyncio.Future[T]":
+    def transact[T](self, change: Callable[[Transaction], T]) -> asyncio.Future[T]:
         """Run `change` in a transaction of its own."""
         return self._writer.submit(change)
 

@@ -21,7 +21,7 @@ class _File:
     descriptor: int
     users: int = 0
     alone: bool = False
-    held: dict[str, "Locks"] = field(default_factory=dict)
+    held: dict[str, Locks] = field(default_factory=dict)
 
 
 # POSIX locks belong to the process, and closing any descriptor of the file drops them all. So
@@ -63,7 +63,7 @@ class Locks(NamedLocks):
         self._closed = False
 
     @staticmethod
-    def open(path: Path, *, alone: bool = False) -> "Locks":
+    def open(path: Path, *, alone: bool = False) -> Locks:
         """With `alone`, nobody else may have the file open, or open it until this is closed."""
         path = path.resolve()
         with _guard:
@@ -133,7 +133,7 @@ def _lock(file: _File, offset: int, *, shared: bool) -> bool:
     mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     try:
         fcntl.lockf(file.descriptor, mode | fcntl.LOCK_NB, 1, offset)
-    except (BlockingIOError, PermissionError):
+    except BlockingIOError, PermissionError:
         return False
     return True
 

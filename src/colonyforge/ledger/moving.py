@@ -1,6 +1,6 @@
 """Moving a ledger from one store to another, byte for byte, so that old receipts still verify."""
 
-from itertools import islice
+from itertools import batched
 
 from colonyforge.errors import ColonyError
 from colonyforge.ledger.audit import Audit, audit
@@ -18,9 +18,9 @@ def move(source: Store, target: Store, signing_key: bytes | None) -> Audit:
             message = f"The ledger in {target.where} is not empty. Name a new database."
             raise ColonyError("invalid_input", message)
         size, rows, links = source.size(), source.rows(), source.links()
-        while batch := list(islice(rows, _BATCH)):
+        for batch in batched(rows, _BATCH, strict=False):
             target.append([value for row in batch for value in row[:7]], [], size)
-        while pairs := list(islice(links, 10 * _BATCH)):
+        for pairs in batched(links, 10 * _BATCH, strict=False):
             target.append([], [value for pair in pairs for value in pair], size)
         groups: dict[tuple[str, int], list[str]] = {}
         for marked, mark in source.marks().items():

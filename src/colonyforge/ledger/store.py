@@ -57,7 +57,7 @@ class Row(NamedTuple):
     local: bytes
     """What the database holds of the payload: nothing, once it is erased or uploaded."""
     mark: str | None
-    bucket: "Bucket | None" = None
+    bucket: Bucket | None = None
     """Where the payload is, if it has been uploaded."""
 
     @property
@@ -154,7 +154,7 @@ class Store(ABC):
     def all_kept(self) -> dict[str, bytes]:
         return dict(self._run("SELECT name, value FROM kept"))
 
-    def bucket(self) -> "Bucket | None":
+    def bucket(self) -> Bucket | None:
         if not (url := self.kept(BUCKET)):
             return None
         from colonyforge.ledger.bucket import open_bucket

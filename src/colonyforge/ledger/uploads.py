@@ -60,7 +60,7 @@ async def remove(ledger: Ledger, bucket: Bucket, evidence_ids: Sequence[str]) ->
     try:
         async with _turn(ledger):
             await bucket.delete(evidence_ids)
-    except (TimeoutError, ColonyError):
+    except TimeoutError, ColonyError:
         message = (
             f"The content is erased from the ledger, but {bucket.url} cannot be reached. "
             "A running server or `colony ledger upload` will delete it there."

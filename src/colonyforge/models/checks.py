@@ -1,7 +1,5 @@
 """Turns a completion into an answer, or says why it is none. The same for every provider."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -132,7 +130,7 @@ def _checked_call(question: Question, call: ToolCall) -> ToolCall:
     if isinstance(arguments, str):
         try:
             arguments = msgspec.json.decode(arguments.strip() or "{}")
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise Unusable(f"the arguments of {call.name} are not valid JSON") from None
     if problems := contracts[call.name].problems(arguments):
         raise Unusable(*(f"arguments of {call.name}: {problem}" for problem in problems))

@@ -1,7 +1,5 @@
 """HTTP to one model server: pooled, bounded in time and size, and silent about secrets."""
 
-from __future__ import annotations
-
 from base64 import b64encode
 from collections.abc import Mapping
 from typing import Any

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
-from tokenizers import Tokenizer
+from tokenizers import CompiledTokenizer, Tokenizer
 
 from colonyforge.errors import ColonyError
 from colonyforge.models import hub
@@ -37,7 +37,7 @@ _PADDING_SCORE = -1e4
 class Encoder:
     folder: Path
     config: dict[str, Any]
-    tokenizer: Tokenizer
+    tokenizer: CompiledTokenizer
     tensors: dict[str, NDArray[Any]]
     projections: tuple[str, str, str]
 
@@ -45,7 +45,11 @@ class Encoder:
         """Every token of each text, with no markers added."""
         # The tokenizer rejects lone surrogates, which JSON and file names can carry.
         whole = [text.encode(errors="replace").decode() for text in texts]
-        return [self.tokenizer.encode(text, add_special_tokens=False).ids for text in whole]
+        # "[SEP]" in a user's text is text.
+        encode = partial(
+            self.tokenizer.encode, add_special_tokens=False, encode_special_tokens=True
+        )
+        return [encode(text).ids for text in whole]
 
     def markers(self) -> tuple[int, int]:
         """The tokens that open and close a text."""
@@ -102,7 +106,8 @@ class Encoder:
             terms = 3
         scores *= (terms * queries.shape[-1]) ** -0.5
         scores += padding
-        return (softmax(scores) @ values).swapaxes(1, 2).reshape(hidden.shape)
+        attended: Floats = softmax(scores) @ values
+        return attended.swapaxes(1, 2).reshape(hidden.shape)
 
 
 def load(source: str, architecture: str, optional: Sequence[str] = ()) -> Encoder:
@@ -137,16 +142,14 @@ def load(source: str, architecture: str, optional: Sequence[str] = ()) -> Encode
     return Encoder(folder, config, _tokenizer(folder / "tokenizer.json"), tensors, projections)
 
 
-def _tokenizer(path: Path) -> Tokenizer:
+def _tokenizer(path: Path) -> CompiledTokenizer:
     try:
-        tokenizer = Tokenizer.from_file(str(path))
-    except Exception as error:  # the library raises nothing narrower
+        tokenizer = Tokenizer.from_file(path)
+        tokenizer.truncation = tokenizer.padding = None
+        return tokenizer.compile()
+    except (OSError, ValueError) as error:
         message = f"{path} is damaged. Delete it and download it again."
         raise ColonyError("model_unavailable", message) from error
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    tokenizer.encode_special_tokens = True  # "[SEP]" in a user's text is text
-    return tokenizer
 
 
 def in_batches(

@@ -1,7 +1,5 @@
 """What passes between a caller, a model's checks and a provider's transport."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 

@@ -1,7 +1,5 @@
 """The OpenAI chat wire format."""
 
-from __future__ import annotations
-
 import os
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
@@ -131,7 +129,7 @@ class OpenAITransport:
         """None if the body is an error in disguise."""
         try:
             body = _decode(content)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return None
         if body.error or not body.choices:
             return None

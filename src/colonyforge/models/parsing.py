@@ -56,7 +56,7 @@ def json_values(text: str) -> list[Any]:
 def _decode(text: str) -> Any:
     try:
         return _decoder.decode(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return _NOT_JSON
 
 

@@ -74,7 +74,7 @@ class Rejection(msgspec.Struct, frozen=True):
 def read_rejection(status: int, headers: Mapping[str, str], content: bytes) -> Rejection:
     try:
         body = msgspec.json.decode(content)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         body = content[:4000].decode(errors="replace")
     if isinstance(body, list) and body:
         body = body[0]

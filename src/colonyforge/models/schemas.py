@@ -1,7 +1,5 @@
 """A contract as providers want it. Replies are still checked against the contract itself."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """The settings that a server turns out to accept, learnt from its errors and not from names."""
 
-from __future__ import annotations
-
 import re
 import sys
 from typing import TYPE_CHECKING, Any

@@ -105,7 +105,7 @@ class _Line:
                     sending.add_done_callback(lambda task: task.cancelled() or task.exception())
         except aiohttp.WSServerHandshakeError:
             reason = "it does not share this ledger, so it needs a `token_env` in router.yaml"
-        except (aiohttp.ClientError, OSError):
+        except aiohttp.ClientError, OSError:
             pass
         finally:
             # The ledger knows whether a call had begun to act, so any may be offered again.

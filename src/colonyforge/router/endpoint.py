@@ -106,7 +106,7 @@ def read_envelope(response: Response, colony: str, repeatable: bool) -> dict[str
     """A colony's answer. Its refusal is raised as our own; anything else is an outage."""
     try:
         envelope = msgspec.json.decode(response.body, type=dict[str, Any])
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         envelope = {}
     if response.status == 200 and envelope.get("status") == "ok":
         return envelope

@@ -62,14 +62,14 @@ class Outcome(msgspec.Struct, gc=False):
     """For free text: the intent that was picked, the confidence and the extracted input."""
 
     @classmethod
-    def of(cls, result: Any, record: Record, usage: Usage, forge: Forge[Any]) -> "Outcome":
+    def of(cls, result: Any, record: Record, usage: Usage, forge: Forge[Any]) -> Outcome:
         version, until = record.version, record.valid_until or 0
         return cls(
             result, record.id, record.colony, version, record.config, usage, until, forge.output
         )
 
     @classmethod
-    def from_envelope(cls, envelope: dict[str, Any]) -> "Outcome":
+    def from_envelope(cls, envelope: dict[str, Any]) -> Outcome:
         return msgspec.convert(envelope | {"expires": parse_time(envelope["valid_until"])}, cls)
 
     @property

@@ -106,7 +106,7 @@ class Placement:
             raise
         return shipping.accept(call, delivery)
 
-    def _open_lane(self, name: str) -> "Lane":
+    def _open_lane(self, name: str) -> Lane:
         from colonyforge.colonies.lane import Lane
 
         with self._lock:

@@ -31,13 +31,13 @@ class Route:
     timeout: float | None = None
     apart: str | None = None
     """The address of the process that serves it, if that is not this one."""
-    fallback: list["Route"] = field(default_factory=list)
+    fallback: list[Route] = field(default_factory=list)
     key: str = ""
     """Names the route to the project's other processes."""
     resting_until: float = 0.0
 
     @classmethod
-    def to(cls, forge: Forge[Any], colony: Colony) -> "Route":
+    def to(cls, forge: Forge[Any], colony: Colony) -> Route:
         """A forge as an intent under its own name."""
         version = Version.parse(forge.version) or FIRST
         return cls(forge.name, version, colony, forge, evidence=forge.evidence)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import accumulate
 from time import perf_counter
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, NamedTuple, get_args
 
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import (
@@ -28,8 +28,6 @@ from colonyforge.governance import alerts, drift
 from colonyforge.router.router import Attempt
 from colonyforge.router.routes import Route
 from colonyforge.runtime import Runtime
-
-K = TypeVar("K")
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 MAX_SERIES = 2000
@@ -59,7 +57,7 @@ class _Tally:
         self.seconds = 0.0
         self.fallbacks = self.input_tokens = self.output_tokens = 0
 
-    def add(self, other: "_Tally") -> None:
+    def add(self, other: _Tally) -> None:
         # Codes first: a call adds to its bucket first, so they never outnumber the calls.
         for code, number in other.codes.copy().items():
             self.codes[code] += number
@@ -252,7 +250,7 @@ def code_of(error: BaseException) -> str:
     return "cancelled" if isinstance(error, asyncio.CancelledError) else "forge_failed"
 
 
-def _grouped(tallies: dict[Any, _Tally], by: Callable[[_Key], K]) -> dict[K, _Tally]:
+def _grouped[K](tallies: dict[Any, _Tally], by: Callable[[_Key], K]) -> dict[K, _Tally]:
     groups: defaultdict[K, _Tally] = defaultdict(_Tally)
     for key, tally in tallies.copy().items():
         groups[by(_Key(*key))].add(tally)

@@ -30,7 +30,7 @@ log = logging.getLogger("colonyforge")
 def addresses() -> dict[str, str]:
     try:
         return dict(json.loads(os.environ.get(ADDRESSES) or "{}"))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         message = f'{ADDRESSES} must be JSON such as {{"support": "http://127.0.0.1:8001"}}.'
         raise ColonyError("invalid_input", message) from None
 

@@ -24,14 +24,14 @@ if TYPE_CHECKING:
     from opentelemetry.context import Context
     from opentelemetry.trace import Span, TracerProvider
 
-_incoming: ContextVar["Context | None"] = ContextVar("incoming", default=None)
+_incoming: ContextVar[Context | None] = ContextVar("incoming", default=None)
 _flushing: set[asyncio.Task[None]] = set()
 
 log = logging.getLogger("colonyforge")
 
 
 def trace_calls(
-    runtime: Runtime, provider: "TracerProvider | None" = None, *, current: bool = True
+    runtime: Runtime, provider: TracerProvider | None = None, *, current: bool = True
 ) -> bool:
     """Trace a runtime's calls if there is anywhere to send spans, and say whether there is.
 
@@ -101,7 +101,7 @@ def trace_requests(runtime: Runtime, handler: ASGIApp) -> ASGIApp:
     return continued
 
 
-def _configured() -> "TracerProvider | None":
+def _configured() -> TracerProvider | None:
     """The program's own provider, or else one that the OTEL_* variables ask for."""
     setting = os.environ.get
     if setting("OTEL_SDK_DISABLED", "").lower() == "true":
@@ -128,7 +128,7 @@ def _otlp_setting(name: str) -> str | None:
     return setting(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or setting(f"OTEL_EXPORTER_OTLP_{name}")
 
 
-def _provider_for(exporter: str) -> "TracerProvider":
+def _provider_for(exporter: str) -> TracerProvider:
     if exporter != "otlp" or _otlp_setting("PROTOCOL") not in (None, "http/protobuf"):
         message = "Use the exporter otlp over http/protobuf, or run under opentelemetry-instrument."
         raise ColonyError("invalid_input", message)

@@ -199,7 +199,7 @@ async def read_form(scope: Scope, body: bytes) -> AsyncIterator[FormData]:
 
     try:
         form = await Request(scope, replay).form(max_part_size=MAX_BODY_BYTES)
-    except (MultiPartException, HTTPException, ValueError):
+    except MultiPartException, HTTPException, ValueError:
         raise ColonyError("invalid_input", "The form cannot be read.") from None
     try:
         yield form

@@ -24,7 +24,7 @@ def record_command(name: str, data: str, as_json: bool, **options: Any) -> None:
     """Record a fact as evidence, and print its id for `colony run --evidence NAME=ID`."""
     try:
         value = msgspec.json.decode(data)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         value = None
     if value is None:
         message = """The data must be JSON other than null, such as '{"amount": 5}' or '"text"'."""

@@ -104,7 +104,7 @@ class Rest:
         try:
             value = msgspec.json.decode(response.body.removeprefix(b"\xef\xbb\xbf") or b"null")
             check_nesting(value, response.body)
-        except (ValueError, RecursionError, ColonyError):
+        except ValueError, RecursionError, ColonyError:
             value = text = response.body[:2000].decode(errors="replace")
             if response.status < 300:
                 error = ColonyError(

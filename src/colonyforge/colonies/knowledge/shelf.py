@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from colonyforge.colonies.knowledge import versions
 from colonyforge.colonies.knowledge.index import Index
@@ -19,8 +18,6 @@ from colonyforge.errors import ColonyError
 from colonyforge.files.documents import list_files, read_bytes, regular
 from colonyforge.forges.knowledge import Passage
 from colonyforge.ledger import Evidence, Ledger, Taken
-
-T = TypeVar("T")
 
 MAX_QUERY_CHARACTERS = 20_000
 
@@ -87,7 +84,7 @@ class Shelf:
                 found.append(_problem(error, name))
         return found
 
-    async def _on_thread(self, work: Callable[[], T]) -> T:
+    async def _on_thread[T](self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
     def _search(self, ledger: Ledger, query: str, limit: int) -> list[Passage]:

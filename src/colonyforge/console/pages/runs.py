@@ -67,7 +67,7 @@ def _keeps(read: Any, value: Any) -> bool:
     if isinstance(read, dict) and isinstance(value, dict):
         return all(item is None or _keeps(read.get(key), item) for key, item in value.items())
     if isinstance(read, list) and isinstance(value, list):
-        return len(read) == len(value) and all(map(_keeps, read, value))
+        return len(read) == len(value) and all(map(_keeps, read, value, strict=False))
     return bool(read == value)
 
 

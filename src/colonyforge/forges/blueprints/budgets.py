@@ -6,15 +6,13 @@ import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from colonyforge.errors import ColonyError
 from colonyforge.forges.blocking import start
 from colonyforge.forges.call import Call
 from colonyforge.forges.durations import Duration, seconds
 from colonyforge.forges.run import Run
-
-T = TypeVar("T")
 
 TURNS_PER_TASK = 20
 
@@ -84,7 +82,7 @@ class Meter:
             if self._tokens >= self._budget.tokens:
                 raise self._spent("tokens", f"{self._budget.tokens:,} tokens")
 
-    async def in_time(self, work: Coroutine[Any, Any, T]) -> T:
+    async def in_time[T](self, work: Coroutine[Any, Any, T]) -> T:
         if self._budget.time is None:
             return await work
         task = asyncio.create_task(work)
@@ -127,7 +125,7 @@ class _WorkClock:
         self._stopped_at = self._idle = 0.0
 
     @classmethod
-    def of(cls, run: Run) -> "_WorkClock":
+    def of(cls, run: Run) -> _WorkClock:
         if isinstance(installed := getattr(run.approver, "__self__", None), cls):
             return installed
         clock = cls(run.approver)

@@ -1,7 +1,6 @@
 """Carrying out a blueprint: plan, tasks, result, action."""
 
 import asyncio
-import inspect
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from copy import copy
@@ -9,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from colonyforge.contracts import Contract
+from colonyforge.contracts.signatures import parameters_of
 from colonyforge.errors import ColonyError, Waiting
 from colonyforge.forges import oversight
 from colonyforge.forges.blocking import start
@@ -183,7 +183,7 @@ def _filled_in(plan: Plan, goals: Mapping[str, Template], values: Mapping[str, A
 
 
 async def _handle(handler: Callable[..., Any], trail: Trail, results: dict[str, Any]) -> Any:
-    takes_context = len(inspect.signature(handler).parameters) > 1
+    takes_context = len(parameters_of(handler)) > 1
     return await start(handler, *([Context(trail)] if takes_context else []), results)
 
 

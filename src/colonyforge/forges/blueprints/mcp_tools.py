@@ -55,7 +55,7 @@ class McpServer:
             raise ColonyError("invalid_project", f"The command cannot be read: {error}.") from None
 
     @classmethod
-    def at(cls, where: str | Sequence[str], **options: Any) -> "McpServer":
+    def at(cls, where: str | Sequence[str], **options: Any) -> McpServer:
         """From the `mcp` of a YAML file, which is a url or a command."""
         if isinstance(where, str) and "://" in where.partition(" ")[0]:
             return cls(url=where, **options)
@@ -90,7 +90,7 @@ class McpServer:
             ]
 
     @asynccontextmanager
-    async def connect(self) -> AsyncIterator[tuple["Client", dict[str, "Tool"]]]:
+    async def connect(self) -> AsyncIterator[tuple[Client, dict[str, Tool]]]:
         """A session, and the server's tools by name. The child ends with the block."""
         require_extra("mcp", "mcp", "Calling an MCP tool")
         opened: asyncio.Future[tuple[Client, dict[str, Tool]]] = asyncio.Future()
@@ -117,7 +117,7 @@ class McpServer:
                     holder.cancel()
                 await asyncio.shield(asyncio.gather(holder, return_exceptions=True))
 
-    async def _open(self, stack: AsyncExitStack, log: Any) -> "Client":
+    async def _open(self, stack: AsyncExitStack, log: Any) -> Client:
         import httpx2
         from mcp import Client, StdioServerParameters, stdio_client
         from mcp.client.streamable_http import streamable_http_client
@@ -153,7 +153,7 @@ class McpServer:
 
 
 def mcp_forge(
-    client: "Client", tool: "Tool", *, side_effects: bool = True, errors_are_results: bool = False
+    client: Client, tool: Tool, *, side_effects: bool = True, errors_are_results: bool = False
 ) -> Forge[Any]:
     """A forge that calls `tool`, on the event loop of the session and while that is open.
 
@@ -175,7 +175,7 @@ def mcp_forge(
     return Forge(call, name, tool.description or "", side_effects=side_effects, schemas=schemas)
 
 
-def _value(result: "CallToolResult") -> Any:
+def _value(result: CallToolResult) -> Any:
     if result.structured_content is not None:
         return result.structured_content
     parts = [part.model_dump(mode="json", exclude_none=True) for part in result.content]
@@ -184,7 +184,7 @@ def _value(result: "CallToolResult") -> Any:
     return parts
 
 
-async def _list_tools(client: "Client") -> dict[str, "Tool"]:
+async def _list_tools(client: Client) -> dict[str, Tool]:
     tools: dict[str, Tool] = {}
     cursor = None
     for _ in range(_MAX_PAGES):

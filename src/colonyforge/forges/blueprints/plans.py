@@ -44,7 +44,7 @@ class Plan:
         needed = {name for task in self.tasks for name in task.depends_on}
         return [task for task in self.tasks if task.name not in needed]
 
-    def with_one_end(self) -> "Plan":
+    def with_one_end(self) -> Plan:
         """The same plan, in which the last of the last tasks also waits for the others."""
         *others, end = self.last
         joined = replace(end, depends_on=(*end.depends_on, *(task.name for task in others)))

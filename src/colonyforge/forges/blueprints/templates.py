@@ -40,7 +40,7 @@ class Template:
         self._template = _ENVIRONMENT.from_string(text)
 
     @classmethod
-    def of(cls, text: "str | Template") -> "Template":
+    def of(cls, text: str | Template) -> Template:
         """A template that code gives."""
         try:
             return text if isinstance(text, Template) else cls(text)
@@ -51,7 +51,7 @@ class Template:
     @classmethod
     def at(
         cls, source: Source, at: tuple[str | int, ...], text: str, known: Collection[str] | None
-    ) -> "Template":
+    ) -> Template:
         """The template at a place in a file. With `known`, it may use no other names."""
         try:
             template = cls(text)

@@ -52,7 +52,7 @@ class Key:
     public: bytes
 
     @classmethod
-    def parse(cls, text: str) -> "Key":
+    def parse(cls, text: str) -> Key:
         if match := re.fullmatch(KEY_PATTERN, text):
             key = cls(match[1], b64decode(match[2])[1:])
             if text.isprintable() and str(key) == text:
@@ -100,7 +100,7 @@ class Note:
     signatures: list[tuple[str, bytes]]
 
     @classmethod
-    def parse(cls, note: str, what: str) -> "Note":
+    def parse(cls, note: str, what: str) -> Note:
         text, _, block = note[:MAX_NOTE_BYTES].rpartition("\n\n")
         lines = [_SIGNATURE.fullmatch(line) for line in block.removesuffix("\n").split("\n")]
         whole = len(note) <= MAX_NOTE_BYTES and text and block.endswith("\n")
@@ -138,7 +138,7 @@ class Checkpoint:
     root: bytes
 
     @classmethod
-    def parse(cls, note: Note) -> "Checkpoint":
+    def parse(cls, note: Note) -> Checkpoint:
         if not (match := _CHECKPOINT.fullmatch(note.text)):
             raise rejected(
                 f"{note.what} is not a checkpoint. `colony ledger checkpoint` prints one."

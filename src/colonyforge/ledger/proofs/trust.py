@@ -19,7 +19,7 @@ class Rotation:
     size: int
 
     @classmethod
-    def open(cls, signed: str) -> "Rotation":
+    def open(cls, signed: str) -> Rotation:
         note = Note.parse(signed, "A rotation")
         if not (match := _ROTATION.fullmatch(note.text)):
             raise rejected("That note is not a rotation. `colony ledger keys` prints them.")

@@ -22,7 +22,7 @@ class Column:
     codes: Numbers
 
     @classmethod
-    def of(cls, cells: pl.Series) -> "Column":
+    def of(cls, cells: pl.Series) -> Column:
         if len(cells) > _GLANCE and cells.head(_GLANCE).n_unique() > 0.9 * _GLANCE:
             return cls(cells, np.arange(len(cells)))  # too few repeat to be worth finding
         categories = pl.Categories.random()
@@ -33,7 +33,7 @@ class Column:
         return cls(values.alias(cells.name), codes.to_numpy().astype(np.intp))
 
     @classmethod
-    def listing(cls, texts: Iterable[str]) -> "Column":
+    def listing(cls, texts: Iterable[str]) -> Column:
         values = pl.Series([text or None for text in texts], dtype=pl.String)
         return cls(values, np.arange(len(values)))
 
@@ -52,7 +52,7 @@ class Column:
                 counts[text or ""] = counts.get(text or "", 0) + count
         return counts
 
-    def at(self, rows: Numbers) -> "Column":
+    def at(self, rows: Numbers) -> Column:
         return Column(self.values, self.codes[rows])
 
     def where(self, mask: pl.Series) -> dict[int, str]:
@@ -70,7 +70,7 @@ class Column:
         wanted[codes if isinstance(codes, np.ndarray) else list(codes)] = True
         return np.flatnonzero(wanted.take(self.codes))
 
-    def put(self, rows: Numbers, cells: "Column") -> "Column":
+    def put(self, rows: Numbers, cells: Column) -> Column:
         codes = self.codes.copy()
         codes[rows] = cells.codes + len(self.values)
         return Column(self.values.clone().append(cells.values), codes)

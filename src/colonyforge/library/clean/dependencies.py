@@ -29,7 +29,7 @@ class Coded:
     counts: Numbers
 
     @classmethod
-    def of(cls, column: pl.Series) -> "Coded":
+    def of(cls, column: pl.Series) -> Coded:
         found = Column.of(column)
         texts = [text or "" for text in found.values.to_list()]
         values = sorted({"", *texts})

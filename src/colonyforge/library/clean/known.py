@@ -68,7 +68,7 @@ class Known(BaseModel):
                         return False
         return bool(self.columns)
 
-    def updated(self, newer: "Known") -> "Known":
+    def updated(self, newer: Known) -> Known:
         """Both, as far as there is room. What `newer` found replaces what was found before."""
         columns, room = {}, _MAX_REMEMBERED
         for name, known in (self.columns | newer.columns).items():

@@ -26,7 +26,7 @@ class Mark:
     after: Column
     why: Rule | str
 
-    def only(self, kept: Numbers) -> "Mark":
+    def only(self, kept: Numbers) -> Mark:
         before, after = self.before.at(kept), self.after.at(kept)
         return replace(self, rows=self.rows[kept], before=before, after=after)
 
@@ -42,7 +42,7 @@ class Draft:
     faults: dict[int, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, cells: pl.DataFrame) -> "Draft":
+    def of(cls, cells: pl.DataFrame) -> Draft:
         return cls(cells, {column.name: Column.of(column) for column in cells.iter_columns()})
 
     def frame(self, rows: Numbers | None = None) -> pl.DataFrame:

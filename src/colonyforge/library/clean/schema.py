@@ -51,7 +51,7 @@ class Field:
             return text
         try:
             return json.loads(re.sub(r"^(-?)0+(?=\d)", r"\1", text), parse_constant=int)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return text
 
     def fault(self, text: str) -> str:

@@ -80,9 +80,8 @@ def _write_delimited(file: BinaryIO, rows: Rows, delimiter: str) -> None:
         starts[fresh], stops[fresh] = bounds[:-1], bounds[1:]
         text += buffer.getvalue()
     jumps = np.flatnonzero(starts[1:] != stops[:-1])
-    runs = map(
-        slice, starts[np.append(0, jumps + 1)].tolist(), stops[np.append(jumps, -1)].tolist()
-    )
+    firsts, lasts = starts[np.append(0, jumps + 1)], stops[np.append(jumps, -1)]
+    runs = map(slice, firsts.tolist(), lasts.tolist(), strict=True)
     return file.writelines(map(text.__getitem__, runs))
 
 

@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.5
 _MARK_BYTES = 256
 
 
-async def keep_following(ctx: Context, survey: "Survey") -> NoReturn:
+async def keep_following(ctx: Context, survey: Survey) -> NoReturn:
     """It ends only when the run is cancelled. Each finding is recorded before it is told."""
     if not all(source.file.path for source in survey.sources):
         raise ColonyError(

@@ -55,7 +55,7 @@ async def logs(
         return await opinions.add(ctx, survey.report(findings))
 
 
-def _survey(files: list[File] | None, text: str | None) -> "Survey":
+def _survey(files: list[File] | None, text: str | None) -> Survey:
     if bool(files) == (text is not None):
         raise ColonyError("invalid_input", "Give the log with either --file or --text.")
     require_extra("data", "polars", "Reading logs")

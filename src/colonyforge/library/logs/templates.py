@@ -41,10 +41,10 @@ class Cluster:
     words: list[str]
     gaps: tuple[str, ...]
     count: int = 0
-    merged_into: "Cluster | None" = None
+    merged_into: Cluster | None = None
 
     @property
-    def root(self) -> "Cluster":
+    def root(self) -> Cluster:
         cluster = self
         while cluster.merged_into:
             cluster = cluster.merged_into

@@ -87,7 +87,7 @@ class Cast:
         self._became |= dict.fromkeys(earlier, member)  # a chain has a link for each scene
         return member
 
-    def extend(self, later: "Cast") -> None:
+    def extend(self, later: Cast) -> None:
         self._became |= later._became
         for member in later.members:
             self.add(member)

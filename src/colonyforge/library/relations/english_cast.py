@@ -68,7 +68,7 @@ class _Someone:
     def has(self, kind: str) -> bool:
         return any(is_a(kind, title) for title in self.titles)
 
-    def absorb(self, other: "_Someone") -> None:
+    def absorb(self, other: _Someone) -> None:
         self.forms += other.forms
         self.votes += other.votes
         self.scenes |= other.scenes

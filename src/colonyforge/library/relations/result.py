@@ -64,7 +64,7 @@ class Graph(BaseModel):
         ties: Iterable[Tie],
         parts: list[Part],
         note: str,
-    ) -> "Graph":
+    ) -> Graph:
         people = sorted(people, key=lambda person: -person.mentions)
         found = _story(text, ties)
         edges = [(one.a, one.b, one.relation) for one in found]

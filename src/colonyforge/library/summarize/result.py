@@ -41,7 +41,7 @@ class Summary(BaseModel):
     @classmethod
     def of(
         cls, statements: Sequence[Statement], source: Source, parts: list[Part], note: str
-    ) -> "Summary":
+    ) -> Summary:
         text = source.text
         return cls(
             summary=join(statements, source.space),

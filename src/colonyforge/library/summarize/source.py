@@ -69,7 +69,7 @@ class Source:
         self.unit = "characters" if self.chinese else "words"
 
     @classmethod
-    def given(cls, text: str | LongText) -> "Source":
+    def given(cls, text: str | LongText) -> Source:
         """A user's text, which must have something in it."""
         if not any(map(_LETTER.search, LongText.of(text).pages())):
             message = "The text has no words to read. Give one with --file or --text."
@@ -83,14 +83,14 @@ class Source:
         edges = (break_before(self.text, length * number // count) for number in range(count + 1))
         return [Span(*pair) for pair in pairwise(edges)]
 
-    def narrowed(self, *windows: Span) -> "Source":
+    def narrowed(self, *windows: Span) -> Source:
         other = copy(self)
         other.windows = list(windows)
         for derived in ("sentences", "passage"):
             other.__dict__.pop(derived, None)
         return other
 
-    def near(self, spans: Iterable[Span]) -> "Source":
+    def near(self, spans: Iterable[Span]) -> Source:
         """Narrowed to the paragraphs around these spans."""
         windows: list[Span] = []
         for span in sorted(spans):

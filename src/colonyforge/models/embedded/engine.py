@@ -75,7 +75,7 @@ def _launch(model: ModelFile, context: int, slots: int) -> Engine:
             # Through the pipe, because other users can read a command line.
             process.stdin.write(json.dumps(settings).encode() + b"\n")
             ready = json.loads(process.stdout.readline())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             _stop(process)
             log.seek(0)
             raise _load_failure(model, log.read().decode(errors="replace")) from None

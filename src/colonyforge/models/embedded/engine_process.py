@@ -46,7 +46,7 @@ class Front:
             body = await request.json()
             body["messages"] = await self._as_plain_text(body["messages"])
             await self._use_compact_grammar(body)
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except ValueError, KeyError, TypeError, AttributeError:
             return _error(400, "The body is not a chat completion request.")
         async with self._llama.post("/v1/chat/completions", json=body) as answer:
             response = web.StreamResponse(status=answer.status)

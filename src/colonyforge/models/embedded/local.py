@@ -29,7 +29,7 @@ class LocalTransport:
         engine, wire = running = self._running or await self._started()
         try:
             completion = await wire.send(question)
-        except (Busy, ColonyError):
+        except Busy, ColonyError:
             if engine.process.poll() is None:
                 raise
             with self._lock:

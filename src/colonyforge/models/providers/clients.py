@@ -1,7 +1,5 @@
 """Each provider's client, set up from the environment. SDKs are imported only when used."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any

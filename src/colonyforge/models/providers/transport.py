@@ -1,7 +1,5 @@
 """A provider as a transport, set up by the first question."""
 
-from __future__ import annotations
-
 import asyncio
 import threading
 from contextlib import suppress
