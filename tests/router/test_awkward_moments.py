@@ -10,6 +10,7 @@ import pytest
 
 from colonyforge import ColonyError, Context, Decision, Runtime, Waiting, forge
 from colonyforge.api import Session, recall, runs
+from colonyforge.forges import effects
 from colonyforge.ledger import Ledger, encode
 from colonyforge.ledger.writer import Transaction
 from colonyforge.testing import Scripted
@@ -318,3 +319,19 @@ async def test_a_caller_can_do_without_a_call_whose_steps_were_revoked(runtime):
         return "unknown"
 
     assert (await runtime.execute(careful)).result == "unknown"
+
+
+async def test_a_side_effect_that_fails_after_its_caller_gave_up_logs_no_traceback(runtime, caplog):
+    given_up = asyncio.Event()
+
+    @forge(side_effects=True)
+    async def charge() -> int:
+        await given_up.wait()
+        raise RuntimeError("card 4111 was declined")
+
+    with pytest.raises(ColonyError, match=r"unknown|not known"):
+        await runtime.execute(charge, {}, timeout=0.5)
+    given_up.set()
+    assert len((await asyncio.wait(effects.acting))[0]) == 1
+    await asyncio.sleep(0)
+    assert "4111" not in caplog.text

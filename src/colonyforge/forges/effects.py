@@ -47,7 +47,8 @@ async def perform_once(call: Call, params: Any) -> Answer:
 
     task.add_done_callback(finish)
     try:
-        return await asyncio.shield(task)
+        await asyncio.wait([task])  # a shield would log a late failure, secrets and all
+        return task.result()
     except ColonyError:
         call.tips = tuple(trail.tips)
         raise
