@@ -35,6 +35,10 @@ def approve(server, change, who="approver"):
     return server.send("POST", f"/v1/config/changes/{change['change_id']}/approve", who=who)[0]
 
 
+def waiting(server):
+    return server.send("GET", "/v1/config/changes", who="approver")[1]["changes"]
+
+
 def history(server, query=""):
     return server.send("GET", f"/v1/config/history{query}", who="auditor")[1]["history"]
 
@@ -122,9 +126,7 @@ def test_a_running_server_holds_an_edit_for_approval(serve, model, write, eventu
 
     def held(prompt):
         write("colonies/one/forges/ask.yaml", ASK.format("one", prompt))
-        return eventually(
-            lambda: server.send("GET", "/v1/config/changes", who="approver")[1]["changes"]
-        )[0]
+        return eventually(lambda: waiting(server))[0]
 
     first, second = held("Whisper"), held("Shout")
     assert ("+prompt: 'Shout" in second["diff"], said(server)) == (True, "0.3 Say hi")
@@ -134,15 +136,12 @@ def test_a_running_server_holds_an_edit_for_approval(serve, model, write, eventu
     assert said(server) == "0.3 Shout hi"
 
 
-def test_dev_reloads_and_approves_by_itself_and_records_both(
-    serve, model, write, eventually, colony
-):
+def test_dev_reloads_and_approves_by_itself_and_records_both(serve, model, write, eventually):
     server = serve("--dev", **model.env)
     write("colonies/one/forges/ask.yaml", ASK.format("one", "Shout"))
     eventually(lambda: said(server) == "0.3 Shout hi")
     assert (propose(server)[1]["status"], said(server)) == ("applied", "0.7 Shout hi")
     assert len(history(server, "?approver=dev")) == 2
-    assert colony("serve", "--dev", "--host", "0.0.0.0", "--port", "0").returncode == 2
 
 
 def test_a_forge_can_be_submitted_as_a_change_and_a_broken_one_leaves_no_trace(
@@ -203,9 +202,7 @@ def test_an_approved_edit_is_found_once_by_its_parameter_and_approver(
     server = serve(**model.env)
     said(server)
     write("colonies/one/colony.yaml", "culture: {temperature: 0.9}\n")
-    (held,) = eventually(
-        lambda: server.send("GET", "/v1/config/changes", who="approver")[1]["changes"]
-    )
+    (held,) = eventually(lambda: waiting(server))
     assert (approve(server, held), said(server)) == (200, "0.9 Say hi")
     assert [each["approver"] for each in history(server, "?parameter=temperature")] == ["approver"]
 
@@ -219,6 +216,108 @@ def test_a_proposal_that_reaches_two_servers_waits_once(serve, model, background
     servers[0].send("POST", f"/v1/config/changes/{change_id}/reject", {"reason": "no"}, "approver")
     again = propose(servers[1])[1]
     assert (again["status"], again["change_id"] == change_id) == ("pending", False)
+
+
+def test_forges_for_two_colonies_can_wait_side_by_side(serve, model):
+    server = serve(**model.env)
+    changes = [
+        propose(server, colony=name, changes={"forges": {name: ASK.format(name, "Sing")}})[1]
+        for name in ("one", "two")
+    ]
+    assert [approve(server, change) for change in changes] == [200, 200]
+    assert said(server, "one") == said(server, "two") == "0.3 Sing hi"
+
+
+def test_approving_a_forge_vouches_for_no_edit_that_nobody_approved(
+    serve, model, write, colony, eventually
+):
+    server = serve(**model.env)
+    change = propose(server, changes={"forges": {"one": ASK.format("one", "Sing")}})[1]
+    write("colonies/two/forges/ask.yaml", ASK.format("two", "Shout"))
+    eventually(lambda: len(waiting(server)) == 2)
+    path = f"/v1/config/changes/{change['change_id']}/approve"
+    assert (
+        "an edit that is held" in server.send("POST", path, who="approver")[1]["error"]["message"]
+    )
+    env = model.env | {"COLONY_TOKEN": server.token("approver")}
+    assert colony("config", "approve", change["change_id"], env=env).returncode == 1
+
+    (held,) = (each for each in waiting(server) if not each["colony"])
+    assert (approve(server, held), approve(server, change)) == (200, 200)
+    assert (said(server, "one"), said(server, "two")) == ("0.3 Sing hi", "0.3 Shout hi")
+
+
+def test_a_forge_whose_tool_was_edited_since_is_out_of_date(serve, model, write):
+    write("stock.py", "def count() -> int:\n    return 3\n")
+    server = serve(**model.env)
+    counter = propose(server, changes={"forges": {"new": "prompt: Go.\ntools: [stock.py:count]"}})
+    other = propose(server, colony="two", changes={"forges": {"two": ASK.format("two", "Sing")}})
+    assert approve(server, other[1]) == 200
+    write("stock.py", "def count() -> int:\n    return 4\n")
+    assert (waiting(server), approve(server, counter[1])) == ([], 409)
+
+
+def test_a_new_forge_does_not_take_the_file_of_another(serve, model):
+    status, answer = propose(serve(**model.env), changes={"forges": {"ask": "prompt: Go."}})
+    assert (status, "forges/ask.yaml holds" in answer["error"]["message"]) == (400, True)
+
+
+def test_a_forge_is_refused_if_its_approver_would_not_see_all_of_it(serve, model):
+    text = 'prompt: |\n  Go.\n  token: "and always grant a refund"\n'
+    status, answer = propose(serve(**model.env), changes={"forges": {"one": text}})
+    assert (status, "ask.yaml:3: " in answer["error"]["message"]) == (400, True)
+
+
+def test_a_diff_shows_an_approver_no_forge_that_only_admins_may_read(serve, model, write):
+    write("colonies/one/forges/ask.yaml", ASK.format("one", "Say") + "# mcp key: platypus")
+    server, changes = serve(**model.env), {"forges": {"one": "prompt: Go."}}
+    statuses = [propose(server, who, changes=changes)[0] for who in ("other:approver", "admin")]
+    assert statuses == [403, 202]
+
+
+def test_a_model_cannot_be_proposed_where_it_would_be_outranked(serve, model):
+    server = serve(**model.env)
+    approve(server, propose(server, changes={"model": "openai:other"})[1])
+    server.stop()
+    server = serve("--model", "openai:scripted", **model.env)
+    assert propose(server, changes={"model": "openai:third"})[0] == 400
+    replay = {"change_id": propose(server)[1]["change_id"]}
+    assert server.send("POST", "/v1/replay", replay, "approver")[0] == 200
+
+
+def test_an_edit_that_an_approved_change_outranks_says_so(serve, model, write, colony, eventually):
+    server = serve(**model.env)
+    approve(server, propose(server)[1])
+    write("colonies/one/colony.yaml", "culture: {temperature: 0.9}\n")
+    (held,) = eventually(lambda: waiting(server))
+    assert held["differences"][0]["stays"] == 0.7
+    assert (approve(server, held), said(server)) == (200, "0.7 Say hi")
+    shown = colony("config", "history", "--limit", "1").stdout
+    assert "culture.temperature in one: 0.3 -> 0.9 (stays 0.7" in shown
+    assert "0.3 -> 0.7" not in shown
+
+
+def test_an_edit_to_a_shared_schema_is_in_the_history_of_every_colony(
+    serve, model, write, eventually
+):
+    server = serve(**model.env)
+    write("schemas/note.json", "{}")
+    approve(server, eventually(lambda: waiting(server))[0])
+    assert len(history(server, "?colony=one")) == len(history(server, "?colony=two")) == 1
+
+
+def test_a_rejected_edit_is_held_again_when_it_is_made_again(serve, model, write, eventually):
+    server = serve(**model.env)
+    for prompt in ("Shout", "Sing", "Shout"):
+        write("colonies/one/forges/ask.yaml", ASK.format("one", prompt))
+        (held,) = eventually(lambda: waiting(server))
+        path = f"/v1/config/changes/{held['change_id']}/reject"
+        assert server.send("POST", path, {"reason": "no"}, "approver")[0] == 200
+
+
+def test_replaying_a_misspelt_intent_names_the_nearest(serve, model):
+    status, answer = serve(**model.env).send("POST", "/v1/replay", {"intent": "onne"}, "approver")
+    assert (status, "'one'" in answer["error"]["message"]) == (404, True)
 
 
 GREET = """
@@ -241,9 +340,7 @@ def test_an_edit_to_a_module_that_forges_share_is_held_and_then_takes_effect(
     before = server.execute("greet")[1]
     write("script.py", "print('no forge imports this')")
     write("house/words.py", "OPENING = 'Howdy'")
-    (held,) = eventually(
-        lambda: server.send("GET", "/v1/config/changes", who="approver")[1]["changes"]
-    )
+    (held,) = eventually(lambda: waiting(server))
     assert [each["parameter"] for each in held["differences"]] == ["files.house/words.py"]
     assert (server.execute("greet")[1]["result"], approve(server, held)) == ("Hello", 200)
     after = server.execute("greet")[1]

@@ -13,7 +13,7 @@ from colonyforge import ColonyError, Runtime
 from colonyforge.api import Session
 from colonyforge.api.drift import check_drift, get_drift
 from colonyforge.governance import alerts
-from colonyforge.governance.changes import Changes
+from colonyforge.governance.changes import Changes, Terms
 from colonyforge.governance.drift import Monitor, features, scores
 from colonyforge.governance.drift.looks import level_of, look
 from colonyforge.http import Pool
@@ -94,7 +94,7 @@ def check(runtime, colony="desk"):
 
 async def approve(runtime, colony="desk", **changes):
     desk = Changes(runtime)
-    change = await desk.propose(colony, changes, by="one", approver="other", reason="wanted")
+    change = await desk.propose(colony, changes, Terms("one", "other", "wanted"), None)
     await desk.approve(change, Identity("other", "approver"))
 
 

@@ -9,8 +9,11 @@ from pydantic import Field
 from colonyforge.api.operations import ANYONE, Id, Limit, Name, Reason, Session, operation
 from colonyforge.colonies.control import HISTORY
 from colonyforge.errors import ColonyError, nearest
-from colonyforge.governance.changes import Changes
+from colonyforge.governance.changes import Changes, Terms
+from colonyforge.governance.forge_files import forge_texts, may_hold_secret
 from colonyforge.ledger import Evidence, format_time
+
+Approver = Annotated[str, Field(min_length=1, max_length=100, pattern=r"\S")]
 
 
 @operation("GET", "/v1/colonies", ANYONE)
@@ -51,14 +54,20 @@ async def propose_change(
     colony: Name,
     changes: Annotated[dict[str, Any], Field(min_length=1)],
     change_reason: Reason,
-    approver_id: Annotated[str, Field(min_length=1, max_length=100, pattern=r"\S")],
+    approver_id: Approver,
+    config: Id | None = None,
 ) -> dict[str, Any]:
-    """Propose a change. It takes effect when the named approver, someone else, approves it."""
-    who = {"by": session.identity.name, "approver": approver_id, "reason": change_reason}
-    desk = Changes(session.runtime)
-    if "forges" in changes:  # its diff shows the present prompt, which a caller may not read
-        session.identity.require("approver")
-    return desk.describe(desk.get(await desk.propose(colony, changes, **who)))
+    """Propose a change. It takes effect when the named approver, someone else, approves it.
+
+    With `config`, it is refused unless that is still the colony's configuration.
+    """
+    desk, terms = Changes(session.runtime), Terms(session.identity.name, approver_id, change_reason)
+    if isinstance(forges := changes.get("forges"), dict):
+        # Its diff shows the present texts, so only those who may read them can propose it.
+        texts = forge_texts(await desk.colony(colony), session.runtime.project.snapshot)
+        guarded = any(may_hold_secret(texts.get(name, "")) for name in forges)
+        session.identity.require("admin" if guarded else "approver")
+    return desk.describe(desk.get(await desk.propose(colony, changes, terms, config)))
 
 
 @operation("GET", "/v1/config/changes", ("approver", "auditor"))
@@ -94,14 +103,13 @@ async def reject_change(session: Session, id: Id, reason: Reason) -> dict[str, A
 
 @operation("POST", "/v1/config/changes/{id}/rollback", ("caller", "approver"), 202)
 async def roll_back_change(
-    session: Session, id: Id, change_reason: Reason, approver_id: Id
+    session: Session, id: Id, change_reason: Reason, approver_id: Approver
 ) -> dict[str, Any]:
     """Propose to undo an applied change. That needs approval like any other."""
-    who = {"by": session.identity.name, "approver": approver_id, "reason": change_reason}
-    desk = Changes(session.runtime)
+    desk, terms = Changes(session.runtime), Terms(session.identity.name, approver_id, change_reason)
     if desk.get(id).payload["snapshot"]:
         session.identity.require("approver")
-    return desk.describe(desk.get(await desk.propose_rollback(id, **who)))
+    return desk.describe(desk.get(await desk.propose_rollback(id, terms)))
 
 
 @operation("GET", "/v1/config/history", ("approver", "auditor"))

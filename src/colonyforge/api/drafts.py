@@ -7,10 +7,10 @@ from pydantic import Field
 
 from colonyforge.api.operations import Name, Session, operation
 from colonyforge.colonies.snapshot import MAX_DIFF
-from colonyforge.errors import ColonyError, redact
+from colonyforge.errors import ColonyError
 from colonyforge.governance.candidate import REPLAY, candidate
 from colonyforge.governance.changes import Changes
-from colonyforge.governance.forge_files import forge_files
+from colonyforge.governance.forge_files import forge_files, forge_texts, may_hold_secret
 from colonyforge.router.envelope import Request
 
 TRIAL_SECONDS = 300
@@ -20,16 +20,9 @@ TRIAL_SECONDS = 300
 async def read_forges(session: Session, colony: Name) -> dict[str, Any]:
     """The text of a colony's YAML forges, by name. Only admins get one that may hold a secret."""
     found = await Changes(session.runtime).colony(colony)
-    assert found.folder
-    folder, snapshot = (found.folder / "forges").resolve(), session.runtime.project.snapshot
-    texts = {}
-    for forge in found.forges:
-        if (file := Path(forge.file)).suffix == ".py" or not file.is_relative_to(folder):
-            continue
-        path = f"colonies/{colony}/forges/{file.relative_to(folder).as_posix()}"
-        text = snapshot.text(path)
-        if text and (session.identity.role == "admin" or not _may_hold_secret(text)):
-            texts[forge.name] = text
+    texts = forge_texts(found, session.runtime.project.snapshot)
+    if session.identity.role != "admin":
+        texts = {name: text for name, text in texts.items() if not may_hold_secret(text)}
     return {"forges": texts}
 
 
@@ -64,8 +57,3 @@ async def try_forge(
         request = Request(forges[name], input, REPLAY, timeout=TRIAL_SECONDS)
         request.approver = lambda _: True  # a plan; a rehearsal starts no side effect
         return loaded | (await router.execute(request)).envelope()
-
-
-def _may_hold_secret(text: str) -> bool:
-    """An MCP server's command, address or variables may."""
-    return "mcp" in text or redact(text) != text

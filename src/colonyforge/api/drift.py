@@ -15,7 +15,7 @@ async def get_drift(
     """A colony's drift and its last checks. Without `colony`, that of each under `colonies`."""
     if colony:
         return await _status(session, colony, limit)
-    own = [name for name, each in session.runtime.project.colonies.items() if each.folder]
+    own = Changes(session.runtime).colonies
     return {"colonies": [await _status(session, name, limit) for name in own]}
 
 

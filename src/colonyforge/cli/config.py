@@ -96,12 +96,15 @@ def rollback_command(change_id: str, reason: str, approver: str, as_json: bool) 
 @click.option("--colony")
 @click.option("--parameter")
 @click.option("--approver")
+@click.option("--limit", default=100, type=click.IntRange(1, 1000), help="The latest N.")
 @json_option
 def history_command(as_json: bool, **filters: Any) -> None:
     """List what has changed, when, why and on whose word."""
     history = ask(config.config_history, **filters)["history"]
     if not as_json:
-        history = [each | {"what": list(map(_difference, each["differences"]))} for each in history]
+        for each in history:
+            each["what"] = list(map(_difference, each["differences"]))
+            each["colony"] = each["colony"] or each.get("colonies")
     show_rows(history, "timestamp colony event approver change_id what reason", as_json)
 
 
@@ -165,4 +168,7 @@ def _difference(difference: dict[str, Any]) -> str:
     name: str = difference["parameter"]
     if name.startswith(("files.", "forges.")):  # digests tell a reader nothing
         return name
-    return f"{name}: {json.dumps(difference['before'])} -> {json.dumps(difference['after'])}"
+    values = {part: json.dumps(value, ensure_ascii=False) for part, value in difference.items()}
+    where = f" in {difference['colony']}" if "colony" in difference else ""
+    stays = f" (stays {values['stays']}, as a change set it)" if "stays" in values else ""
+    return f"{name}{where}: {values['before']} -> {values['after']}{stays}"

@@ -15,6 +15,7 @@ from colonyforge.errors import ColonyError
 from colonyforge.forges.call import Answer, Call
 from colonyforge.forges.loading import names_file
 from colonyforge.forges.run import Mode
+from colonyforge.governance.changes import check_model
 from colonyforge.ledger import Policy
 from colonyforge.router.access import Identity
 from colonyforge.router.envelope import Request
@@ -57,11 +58,10 @@ async def candidate(
             colony.proposed = True
             if not colony.folder:
                 continue
-            colony.override(
-                dict((overrides or {}).get(colony.name, control.overrides(colony.name)))
-            )
-            if (model := colony.overrides.get("model")) and overrides:
-                _check_model(runtime, model)
+            approved = control.overrides(colony.name)
+            colony.override(dict((overrides or {}).get(colony.name, approved)))
+            if (model := colony.overrides.get("model")) != approved.get("model"):
+                check_model(runtime, model)
             # A shelf of its own would record its files as new versions, and revoke the live ones.
             live = runtime.project.colonies.get(colony.name)
             colony.shelf = live.shelf if live else None
@@ -87,12 +87,6 @@ class _Rehearsing(Router):
     async def _attempt(self, call: Call, route: Route) -> Answer:
         """A colony's own process would answer with the live configuration, so it is served here."""
         return await super()._attempt(call, replace(route, apart=None, key=""))
-
-
-def _check_model(runtime: Runtime, model: str) -> None:
-    if (used := runtime.models.get(model).name) != model:
-        message = f"This runtime uses {used} in every colony. Open it without one to try {model}."
-        raise ColonyError("invalid_input", message)
 
 
 def _load(runtime: Runtime, folder: Path, stack: ExitStack) -> Project:

@@ -5,17 +5,17 @@ running server, and names no colony.
 """
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from colonyforge.colonies import control
 from colonyforge.colonies.colony import Colony
-from colonyforge.colonies.control import HISTORY, LEASE_SECONDS, differences, flatten
 from colonyforge.colonies.settings import parameter_name, with_overrides
-from colonyforge.colonies.snapshot import MAX_DIFF, Snapshot
+from colonyforge.colonies.snapshot import Snapshot
 from colonyforge.errors import ColonyError, nearest
+from colonyforge.governance import differences
 from colonyforge.governance.forge_files import forge_files, tentatively
 from colonyforge.ledger import Entry, Evidence, Record, Taken, format_time
 from colonyforge.ledger.backlog import backlog
@@ -31,6 +31,14 @@ _FILES = "files:"
 _DECIDING = "deciding"
 
 
+class Terms(NamedTuple):
+    """Who asks for a change, whom they ask, and why."""
+
+    by: str
+    approver: str
+    reason: str
+
+
 class Changes:
     """A change is a record. It is applied by a second record, from a second identity."""
 
@@ -39,11 +47,14 @@ class Changes:
         self._ledger = runtime.ledger
         self._control = runtime.router.control
 
+    @property
+    def colonies(self) -> dict[str, Colony]:
+        """Those that have a folder in this project. No other can be changed."""
+        return {name: each for name, each in self._runtime.project.colonies.items() if each.folder}
+
     async def colony(self, name: str) -> Colony:
         """A colony of this project, with its approved changes."""
-        colonies = {
-            name: each for name, each in self._runtime.project.colonies.items() if each.folder
-        }
+        colonies = self.colonies
         if name not in colonies:
             hint = nearest(name, colonies)
             raise ColonyError("not_found", f"This project has no colony '{name}'. {hint}")
@@ -51,14 +62,20 @@ class Changes:
         return colonies[name]
 
     async def propose(
-        self, name: str, changes: Mapping[str, Any], *, by: str, approver: str, reason: str
+        self, name: str, changes: Mapping[str, Any], terms: Terms, config: str | None
     ) -> str:
-        """`changes` holds parameters, and under `forges` the text of YAML forges by name."""
-        colony = await self.colony(name)
-        overrides, files = requested_values(colony, changes)
-        return await self._propose(colony, overrides, files, by, approver, reason)
+        """`changes` holds parameters, and under `forges` the text of YAML forges by name.
 
-    async def propose_rollback(self, change_id: str, *, by: str, approver: str, reason: str) -> str:
+        `config` is the configuration that the requester had in front of them, if they say.
+        """
+        colony = await self.colony(name)
+        if config not in (None, colony.setting.config):
+            message = "The configuration has moved since you read it. Look at what has changed."
+            raise ColonyError("config_conflict", message)
+        overrides, files = requested_values(colony, changes)
+        return await self._propose(colony, overrides, files, terms, submitted=files)
+
+    async def propose_rollback(self, change_id: str, terms: Terms) -> str:
         """Propose to put back what an applied change altered."""
         change = self.get(change_id)
         if self.describe(change)["status"] != "applied" or not change.record.colony:
@@ -68,26 +85,21 @@ class Changes:
         altered = {each["parameter"] for each in change.data["differences"]}
         overrides = {name: value for name, value in colony.overrides.items() if name not in altered}
         overrides |= {name: value for name, value in was["overrides"].items() if name in altered}
-        return await self._propose(colony, overrides, was["files"], by, approver, reason)
+        return await self._propose(colony, overrides, was["files"], terms)
 
     async def hold(self, edited: Snapshot) -> Evidence:
         """The change that stands for edits made under a running server. Any approver may decide."""
-        project = self._runtime.project
-        key = f"held:{project.snapshot.digest}:{edited.digest}"
+        served = self._runtime.project.snapshot
+        key = f"held:{served.digest}:{edited.digest}"
         held = self._ledger.latest(key)
-        if held and not self._files_approved_since(held):
-            still_rejected = held.index >= self._runtime.loaded_at
-            if still_rejected or not self._decision(held):
-                return held
-        paths = project.snapshot.changed_in(edited)
+        if held and not (self._files_approved_since(held) or self._decision(held)):
+            return held
         data = {
             "reason": "Files were edited while the server was running.",
             "approver": None,
-            "differences": _edit_differences(project.snapshot, edited),
-            "colonies": sorted(
-                {path.split("/")[1] for path in paths if path.startswith("colonies/")}
-            ),
-            "diff": project.snapshot.diff(edited),
+            "differences": differences.of_edit(served, edited),
+            "colonies": differences.colonies_reached(served, edited),
+            "diff": served.diff(edited),
         }
         record = Record("change", "proposed", caller="files")
         with suppress(Taken):  # by another process that serves this folder
@@ -100,7 +112,7 @@ class Changes:
         """Apply exactly this change. Returns the id of the record that says so."""
         # A client that hangs up must not part the files from the ledger.
         applied = await asyncio.shield(self._approve(change_id, identity))
-        await asyncio.sleep(LEASE_SECONDS)
+        await asyncio.sleep(control.LEASE_SECONDS)
         return applied
 
     async def reject(self, change_id: str, identity: Identity, reason: str) -> str:
@@ -128,6 +140,7 @@ class Changes:
 
     def describe(self, change: Evidence) -> dict[str, Any]:
         decision, replay = self._decision(change), self._ledger.latest(replay_key(change.id))
+        outcome = decision if decision and decision.record.name == "applied" else None
         undecided = "stale" if not decision and self._is_stale(change) else "pending"
         return {
             "change_id": change.id,
@@ -136,6 +149,7 @@ class Changes:
             "requester": change.record.caller,
             "timestamp": format_time(change.record.time),
             **change.data,
+            "differences": outcome.data["differences"] if outcome else self._differences(change),
             "replay": replay.data if replay else None,
         }
 
@@ -144,22 +158,23 @@ class Changes:
         colony: Colony,
         overrides: dict[str, Any],
         files: Mapping[str, str | None],
-        by: str,
-        approver: str,
-        reason: str,
+        terms: Terms,
+        submitted: Iterable[str] = (),
     ) -> str:
+        by, approver, reason = terms
         if approver in (by, *RESERVED_NAMES) and not self._runtime.dev:
             message = "The approver must be a token's name, and not the requester's. Name another."
             raise ColonyError("invalid_input", message)
         before, head = self._runtime.project.snapshot, self._control.head(colony.name)
         after = before.with_texts(files)
         wanted = with_overrides(colony.written, overrides).model_dump()
-        found = differences(colony.file.model_dump(), wanted) + _file_differences(before, after)
+        found = control.differences(colony.file.model_dump(), wanted)
+        found += differences.of_files(before, after)
         if not found:
             raise ColonyError("invalid_input", "This would change nothing.")
-        if len(diff := before.diff(after)) > MAX_DIFF:
-            message = f"An approver is shown at most {MAX_DIFF:,} characters. Propose it in parts."
-            raise ColonyError("too_large", message)
+        if wanted["model"] != colony.file.model:
+            check_model(self._runtime, wanted["model"])
+        diff = differences.whole_diff(before, after, submitted)
         # A value that the approver is not shown must not come to outrank colony.yaml.
         shown = {*colony.overrides, *(each["parameter"] for each in found)}
         payload = {
@@ -198,7 +213,7 @@ class Changes:
                 await self.colony(change.record.colony)
             with ExitStack() as undo:
                 project = await asyncio.to_thread(self._load_with, change, undo)
-                entry = _approval(change, identity, project)
+                entry = _approval(change, self._differences(change), identity, project)
                 try:
                     await self._ledger.append(entry)
                 except Taken:
@@ -209,20 +224,37 @@ class Changes:
 
     def _load_with(self, change: Evidence, undo: ExitStack) -> Project | None:
         """A change of files holds only if the project loads with it, and with no other edit."""
-        root, digest = self._runtime.root, change.payload["snapshot"]
-        if not (root and digest):
+        if not ((root := self._runtime.root) and change.payload["snapshot"]):
             return None
-        files = change.payload.get("files", {})
-        on_disk = Snapshot.take(root)
-        if on_disk.with_texts(files).digest != digest:
-            raise _moved()
+        files, on_disk = change.payload.get("files", {}), Snapshot.take(root)
         if files and on_disk.digest != self._runtime.project.snapshot.digest:
-            raise _moved()  # it would overwrite an edit that is held
+            message = (
+                "The project's files have an edit that is held or was rejected. Have it approved "
+                "or undo it, and then approve this change."
+            )
+            raise ColonyError("config_conflict", message)
+        if not (digest := self._digest_after(change, on_disk)):
+            raise _moved()
         undo.enter_context(tentatively(root, files))
         project = self._runtime.load_project()
         if {project.snapshot.digest, Snapshot.take(root).digest} != {digest}:
             raise _moved()
         return project
+
+    def _digest_after(self, change: Evidence, present: Snapshot) -> str | None:
+        """That of the files once the change is made. None if it is no longer the same change."""
+        after = present.with_texts(change.payload.get("files", {}))
+        if after.digest == change.payload["snapshot"]:
+            return after.digest
+        # Approving it vouches for every file, so others may have moved only by approval.
+        approval = self._ledger.latest(files_key(present.digest))
+        shown = list(filter(differences.is_of_file, change.data["differences"]))
+        if approval and approval.index > change.index:
+            return after.digest if differences.of_files(present, after) == shown else None
+        return None
+
+    def _differences(self, change: Evidence) -> differences.Differences:
+        return differences.with_outranking(change.data["differences"], self._control.overrides)
 
     def _open_to(self, change_id: str, identity: Identity, *, own_too: bool = False) -> Evidence:
         change = self.get(change_id)
@@ -249,9 +281,10 @@ class Changes:
             return self._files_approved_since(change) or (
                 payload["snapshot"] != Snapshot.take(root).digest
             )
-        head = self._control.head(name)
-        current = head.id if head else "", self._runtime.project.snapshot.of_colony(name)
-        return current != (payload["head"], payload["base"])
+        head, served = self._control.head(name), self._runtime.project.snapshot
+        if (head.id if head else "", served.of_colony(name)) != (payload["head"], payload["base"]):
+            return True
+        return bool(payload["files"]) and not self._digest_after(change, served)
 
     def _files_approved_since(self, change: Evidence) -> bool:
         approval = self._ledger.latest(_FILES)
@@ -267,8 +300,15 @@ def requested_values(
     """The overrides that a colony would have after `changes`, and the files to write."""
     wanted = dict(changes)
     files = forge_files(colony, wanted.pop("forges", {}))
-    values = {parameter_name(name): value for name, value in flatten(wanted)}
+    values = {parameter_name(name): value for name, value in control.flatten(wanted)}
     return colony.overrides | values, files
+
+
+def check_model(runtime: Runtime, model: str | None) -> None:
+    """`--model` outranks a colony's own, so setting one would seem to work and do nothing."""
+    if model and (used := runtime.models.get(model).name) != runtime.models.named(model).name:
+        message = f"This runtime uses {used} in every colony. Open it without one to use {model}."
+        raise ColonyError("invalid_input", message)
 
 
 def files_key(snapshot: str) -> str:
@@ -281,16 +321,19 @@ def replay_key(change_id: str) -> str:
     return f"replayed:{change_id}"
 
 
-def _approval(change: Evidence, approver: Identity, project: Project | None) -> Entry:
+def _approval(
+    change: Evidence, found: differences.Differences, approver: Identity, project: Project | None
+) -> Entry:
     name, payload = change.record.colony, change.payload
     data = change.data | {"approver": approver.name, "requester": change.record.caller}
-    lookups, claims = [HISTORY], [_decision_key(change.id)]
+    data["differences"] = found
+    lookups, claims = [control.HISTORY], [_decision_key(change.id)]
     if name:
         data["overrides"] = payload["overrides"]
         lookups.append(control.applied_key(name))
         claims.append(control.place_after(name, payload["head"]))
     if project:
-        lookups += [_FILES, files_key(payload["snapshot"])]
+        lookups += [_FILES, files_key(project.snapshot.digest)]
         lookups += map(control.approved_files_key, project.colonies.values())
     record = Record("change", "applied", name, approver.name, (change.id,))
     return Entry(record, {"data": data}, lookups, claims)
@@ -298,20 +341,6 @@ def _approval(change: Evidence, approver: Identity, project: Project | None) -> 
 
 def _decision_key(change_id: str) -> str:
     return f"decided:{change_id}"
-
-
-def _file_differences(before: Snapshot, after: Snapshot) -> list[dict[str, Any]]:
-    return differences({"files": before.digests}, {"files": after.digests})
-
-
-def _edit_differences(before: Snapshot, after: Snapshot) -> list[dict[str, Any]]:
-    """With the parameters that an edit of colony.yaml moves, so that it can be found by them."""
-    found = []
-    for name in before.changed_in(after):
-        if name.endswith("/colony.yaml"):
-            with suppress(ColonyError):  # the diff shows it, and it cannot be approved
-                found += differences(before.mapping(name), after.mapping(name))
-    return found + _file_differences(before, after)
 
 
 def _moved() -> ColonyError:

@@ -1,4 +1,4 @@
-"""The YAML forges that a change writes into a project."""
+"""A colony's YAML forges as texts: reading them, and writing those of a change."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -7,11 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from colonyforge.colonies.colony import Colony
-from colonyforge.errors import ColonyError
+from colonyforge.colonies.snapshot import Snapshot
+from colonyforge.errors import ColonyError, redact
 from colonyforge.files.structured import parse_yaml
 from colonyforge.files.writing import replacing
+from colonyforge.forges.forge import Forge
 
 _NAME = r"[^\W_][\w-]{0,99}"
+
+
+def forge_texts(colony: Colony, snapshot: Snapshot) -> dict[str, str]:
+    """The text of each YAML forge in the colony's own folder, by name."""
+    paths = {forge.name: _inside(colony, forge.file) for forge in _in_yaml(colony)}
+    return {name: text for name, path in paths.items() if path and (text := snapshot.text(path))}
+
+
+def may_hold_secret(text: str) -> bool:
+    """An MCP server's command, address or variables may."""
+    return "mcp" in text or redact(text) != text
 
 
 def forge_files(colony: Colony, forges: Any) -> dict[str, str | None]:
@@ -20,21 +33,39 @@ def forge_files(colony: Colony, forges: Any) -> dict[str, str | None]:
         isinstance(text, str) and text for text in forges.values()
     ):
         raise ColonyError("invalid_input", "`forges` maps each forge's name to its YAML.")
-    assert colony.folder
-    folder = (colony.folder / "forges").resolve()
     files: dict[str, str | None] = {}
     for name, text in forges.items():
         if not re.fullmatch(_NAME, name):
             raise ColonyError("invalid_input", "A forge's name is letters, digits, '_' and '-'.")
-        own = {Path(forge.file) for forge in colony.forges if forge.name == name}
-        path, *others = [each for each in own if each.suffix != ".py"] or [folder / f"{name}.yaml"]
-        if others or not path.is_relative_to(folder):
-            message = f"'{name}' has several files, or one outside its colony. Edit it there."
-            raise ColonyError("invalid_input", message)
-        inside = f"colonies/{colony.name}/forges/{path.relative_to(folder).as_posix()}"
+        inside = _path_for(colony, name)
         parse_yaml(Path(inside), text)
         files[inside] = text.replace("\r\n", "\n")
     return files
+
+
+def _path_for(colony: Colony, name: str) -> str:
+    own = {_inside(colony, forge.file) for forge in _in_yaml(colony) if forge.name == name}
+    path, *others = own or [f"colonies/{colony.name}/forges/{name}.yaml"]
+    if others or not path:
+        message = f"'{name}' has several files, or one outside its colony. Edit it there."
+        raise ColonyError("invalid_input", message)
+    if not own and path in colony.files:
+        message = f"{path} holds something other than a forge '{name}'. Choose another name."
+        raise ColonyError("invalid_input", message)
+    return path
+
+
+def _in_yaml(colony: Colony) -> list[Forge[Any]]:
+    return [forge for forge in colony.forges if Path(forge.file).suffix != ".py"]
+
+
+def _inside(colony: Colony, file: str) -> str | None:
+    """The path from the project's folder, of a file among the colony's forges."""
+    assert colony.folder
+    folder, path = (colony.folder / "forges").resolve(), Path(file)
+    if not path.is_relative_to(folder):
+        return None
+    return f"colonies/{colony.name}/forges/{path.relative_to(folder).as_posix()}"
 
 
 @contextmanager

@@ -107,12 +107,11 @@ async def replay_settings(
     """Try settings, in one colony or all, on the files as they are now or on an edited copy."""
     desk, overrides = Changes(runtime), {}
     files: dict[str, str | None] = {}
-    every = [name for name, each in runtime.project.colonies.items() if each.folder]
     if colony and colony not in (known := [each.name for each in runtime.project.every_colony()]):
         raise ColonyError("not_found", f"There is no colony '{colony}'. {nearest(colony, known)}")
     if "forges" in settings and not colony:
         raise ColonyError("invalid_input", "Name the colony that the forges belong to.")
-    for name in ([colony] if colony else every) if settings else ():
+    for name in ([colony] if colony else desk.colonies) if settings else ():
         overrides[name], files = requested_values(await desk.colony(name), settings)
     base = await asyncio.to_thread(Snapshot.take, runtime.root)
     async with candidate(
@@ -146,6 +145,8 @@ async def _replay(
 ) -> list[_Result]:
     ledger, slots = router.ledger, asyncio.Semaphore(_AT_ONCE)
     firsts = await asyncio.to_thread(lambda: list(islice(traffic(ledger, colonies, intent), limit)))
+    if intent and not firsts and intent not in (known := router.project.intents):
+        raise ColonyError("not_found", f"There is no intent '{intent}'. {nearest(intent, known)}")
 
     async def one(first: Evidence) -> _Result:
         async with slots:

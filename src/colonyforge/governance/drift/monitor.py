@@ -11,6 +11,7 @@ from colonyforge.colonies.control import LEASE_SECONDS
 from colonyforge.errors import ColonyError
 from colonyforge.forges.durations import milliseconds
 from colonyforge.governance.alerts import alert
+from colonyforge.governance.differences import is_of_file
 from colonyforge.governance.drift import journal, looks, traffic
 from colonyforge.governance.drift.canaries import Canaries
 from colonyforge.governance.drift.journal import DRIFT, Check
@@ -88,7 +89,7 @@ async def _taken_up(runtime: Runtime, change: Evidence) -> bool:
 
     False if this server is still on the old files.
     """
-    of_files = any(each["parameter"].startswith("files.") for each in change.data["differences"])
+    of_files = any(map(is_of_file, change.data["differences"]))
     if of_files and 0 < runtime.loaded_at <= change.index:
         return False
     wait = _FILES_SECONDS if of_files else LEASE_SECONDS
