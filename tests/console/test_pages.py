@@ -50,7 +50,7 @@ class Visitor:
                 response.headers,
                 response.url,
             )
-        self.hidden |= dict(re.findall(r'name="(csrf|key)" value="(\w+)"', self.text))
+        self.hidden |= dict(re.findall(r'name="(csrf|key|config)" value="(\w+)"', self.text))
         return response.status
 
     def post(self, path, fields=None, headers=None, **more):
@@ -140,6 +140,30 @@ def test_a_form_acts_once_and_only_from_our_own_page(shop, background, eventuall
     assert shop.execute("quote", {"customer": "a", "lines": []})[0] == 503
     admin.post("/colonies/billing/unfreeze", reason="Done")
     assert shop.execute("quote", {"customer": "a", "lines": []})[0] == 200
+
+
+def test_a_form_that_was_filled_in_before_another_change_does_not_undo_it(shop):
+    culture, editor = Visitor(shop, "admin"), Visitor(shop, "admin")
+    culture.get("/colonies/support")
+    editor.get("/editor?colony=support&forge=restock")
+    warmer = {"colony": "support", "changes": {"temperature": 0.7}}
+    warmer |= {"change_reason": "Warmer", "approver_id": "lead"}
+    change = shop.send("PUT", "/v1/config", warmer)[1]["change_id"]
+    shop.send("POST", "/v1/replay", {"change_id": change, "intent": "quote", "limit": 1}, "admin")
+    lead = Visitor(shop, "lead:approver")
+    lead.get(f"/changes/{change}")
+    assert "of <b>quote</b> alone, at most 1." in lead.text
+    lead.post(f"/changes/{change}/approve")
+
+    terms = {"reason": "Shorter", "approver": "lead"}
+    shorter = {"culture.temperature": "0.3", "culture.max_tokens": "9"}
+    shorter |= {"culture.refusal_threshold": "0.5", "culture.knowledge_refresh": "1h"}
+    assert culture.post("/colonies/support/culture", shorter | terms) == 409
+    assert 'value="0.7"' in culture.text
+
+    draft = {"colony": "support", "name": "restock", "text": "prompt: Mine.", "step": "submit"}
+    assert (editor.post("/editor", draft | terms), "prompt: Mine." in editor.text) == (409, True)
+    assert (editor.post("/editor", draft | terms), "/changes/" in editor.at) == (200, True)
 
 
 def test_each_role_gets_only_what_it_may(shop):

@@ -7,7 +7,7 @@ from starlette.responses import Response
 from colonyforge.api import config, drafts, drift, traffic
 from colonyforge.console.forms import Form
 from colonyforge.console.graphs import Edge, Node, picture
-from colonyforge.console.pages.inbox import proposal, proposed
+from colonyforge.console.pages.inbox import propose
 from colonyforge.console.site import Pages, Visit, go
 from colonyforge.console.wording import STATES, count
 from colonyforge.errors import ColonyError
@@ -76,9 +76,10 @@ async def colony(visit: Visit, name: str) -> Response:
         watch = await visit.ask_if_allowed(drift.get_drift, colony=name)
         texts = await visit.ask_if_allowed(drafts.read_forges, colony=name)
         form.showing(settings["culture"])
-    if visit.error and visit.request.url.path.endswith("/culture"):
+    refused = visit.error if visit.request.url.path.endswith("/culture") else None
+    if refused and settings and visit.entered.text("config") in ("", settings["config"]):
         form.read(visit.entered, strict=False)
-        form.explain(visit.error, "culture.")
+        form.explain(refused, "culture.")
     return await visit.show(
         "colony",
         colony=colonies[name],
@@ -98,8 +99,7 @@ async def change_culture(visit: Visit, name: str) -> Response:
     changes = {key: after.get(key) for key in _CULTURE if after.get(key) != before.get(key)}
     if not changes:
         raise ColonyError("invalid_input", "This would change nothing.")
-    terms = proposal(visit)
-    return proposed(await visit.ask(config.propose_change, colony=name, changes=changes, **terms))
+    return await propose(visit, name, changes)
 
 
 @pages.post("/colonies/{name}/freeze", colony)

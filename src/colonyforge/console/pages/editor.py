@@ -14,7 +14,7 @@ from colonyforge.console import drafts
 from colonyforge.console.fields import Entered
 from colonyforge.console.forms import Form
 from colonyforge.console.pages.forges import intents_of, own_colonies
-from colonyforge.console.pages.inbox import proposal, proposed
+from colonyforge.console.pages.inbox import propose
 from colonyforge.console.results import present
 from colonyforge.console.site import Pages, Visit
 from colonyforge.console.wording import as_json
@@ -34,18 +34,23 @@ class _Desk:
     is_new: bool
     intents: list[str]
     text: str = ""
+    config: str = ""
+    """The colony's configuration when an existing forge was opened."""
     form: Form | None = None
     rest: str = "{}"
     trial: Form | None = None
     offered: bool = True
     outcome: dict[str, Any] | None = None
 
+    @property
+    def tools(self) -> list[str]:
+        return [each for each in self.intents if each != self.name]
+
     def blank_form(self) -> Form:
-        return Form("draft", drafts.schema([each for each in self.intents if each != self.name]))
+        return Form("draft", drafts.schema(self.tools))
 
     def show_fields(self) -> bool:
-        tools = [each for each in self.intents if each != self.name]
-        if found := drafts.from_yaml(self.text, tools):
+        if found := drafts.from_yaml(self.text, self.tools):
             self.form, self.rest = self.blank_form().showing(found[0]), as_json(found[1])
         return found is not None
 
@@ -67,6 +72,7 @@ async def editor(visit: Visit) -> Response:
     name = visit.query("forge")
     desk = _Desk(visit.query("colony"), name, not name, list(await intents_of(visit)))
     if name:
+        desk.config = (await visit.ask(config.get_config, colony=desk.colony))["config"]
         texts = (await visit.ask(read_forges, colony=desk.colony))["forges"]
         if name not in texts:
             message = "This forge is not a YAML file that you may read. Edit it in its own file."
@@ -84,7 +90,7 @@ async def work(visit: Visit) -> Response:
     entered, step = visit.entered, visit.entered.text("step")
     colony, name = entered.text("colony"), entered.text("name").strip()
     desk = _Desk(colony, name, bool(entered.text("new")), list(await intents_of(visit)))
-    desk.text, desk.rest = entered.text("text"), entered.text("rest")
+    desk.text, desk.rest, desk.config = map(entered.text, ("text", "rest", "config"))
     try:
         if "text" not in entered.texts:
             desk.read_fields(entered, whole=step != "yaml")
@@ -108,7 +114,8 @@ async def work(visit: Visit) -> Response:
 async def _load(visit: Visit, desk: _Desk, entered: Entered | None) -> None:
     if not desk.name:
         raise ColonyError("invalid_input", "Give the forge a name, such as sort_tickets.")
-    if desk.is_new and desk.name in (await visit.ask(read_forges, colony=desk.colony))["forges"]:
+    forges = (await visit.ask(config.get_config, colony=desk.colony))["forges"]
+    if desk.is_new and any(each.startswith(f"{desk.name}@") for each in forges):
         message = f"There is a forge '{desk.name}' already. Choose another name, or edit that one."
         raise ColonyError("invalid_input", message)
     loaded = await visit.ask(try_forge, colony=desk.colony, name=desk.name, text=desk.text)
@@ -131,11 +138,17 @@ async def _try(visit: Visit, desk: _Desk) -> None:
 
 
 async def _submit(visit: Visit, desk: _Desk) -> Response:
-    changes = {"forges": {desk.name: desk.text}}
-    terms = proposal(visit)
-    return proposed(
-        await visit.ask(config.propose_change, colony=desk.colony, changes=changes, **terms)
-    )
+    try:
+        return await propose(visit, desk.colony, {"forges": {desk.name: desk.text}})
+    except ColonyError as error:
+        if error.code != "config_conflict":
+            raise
+        desk.config = (await visit.ask(config.get_config, colony=desk.colony))["config"]
+        message = (
+            "The colony has been changed since you opened this forge. Its history says how. "
+            "Submit again to replace the forge with your draft all the same."
+        )
+        raise ColonyError(error.code, message) from None
 
 
 async def _show(visit: Visit, desk: _Desk) -> Response:

@@ -14,7 +14,7 @@ PAGE = 30
 pages = Pages()
 
 
-def proposal(visit: Visit) -> dict[str, str]:
+def _terms(visit: Visit) -> dict[str, Any]:
     """The reason and the approver, which every form that proposes a change asks for."""
     reason, approver = (visit.entered.text(name).strip() for name in ("reason", "approver"))
     if not (reason and approver):
@@ -22,7 +22,15 @@ def proposal(visit: Visit) -> dict[str, str]:
     return {"change_reason": reason, "approver_id": approver}
 
 
-def proposed(change: dict[str, Any]) -> Response:
+async def propose(visit: Visit, colony: str, changes: dict[str, Any]) -> Response:
+    """A form names the configuration that filled it in, or it would undo what was changed since."""
+    terms = _terms(visit) | {"config": visit.entered.text("config") or None}
+    return _proposed(
+        await visit.ask(config.propose_change, colony=colony, changes=changes, **terms)
+    )
+
+
+def _proposed(change: dict[str, Any]) -> Response:
     done = "applied" if change["status"] == "applied" else "proposed"
     return go("changes", change["change_id"], done=done)
 
@@ -70,4 +78,4 @@ async def try_on_traffic(visit: Visit, id: str) -> Response:
 
 @pages.post("/changes/{id}/rollback", change)
 async def roll_back(visit: Visit, id: str) -> Response:
-    return proposed(await visit.ask(config.roll_back_change, id=id, **proposal(visit)))
+    return _proposed(await visit.ask(config.roll_back_change, id=id, **_terms(visit)))
