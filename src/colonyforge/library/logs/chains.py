@@ -1,6 +1,7 @@
 """From a way in to what followed it, linked by address, user and host."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -68,12 +69,15 @@ class Linker:
         unusual = events.where("kind IN ('rare', 'worry')", limit=5 * _MAX_ACTIONS)
         self.unusual = [event for event in unusual if event.pattern in rare]
         self._mentions: dict[str, list[Event]] = defaultdict(list)
+        self._made: dict[Event, set[str]] = {}
         self._since: dict[tuple[str, str], float] = {}
         for event in sorted([*self._actions, *self.unusual]):
             self._since.setdefault((event.cue, event.doer), event.time)
             names = {event.user, event.address, event.host, *_NAMES.findall(event.text)}
             if event.cue in self._common:  # it is linked only by who did it
                 names = {event.user, event.address}
+            elif not self._is_unowned(event):
+                names.discard(event.host)
             for name in names - {""}:
                 self._mentions[name].append(event)
 
@@ -111,90 +115,109 @@ class Linker:
             severity = "critical"
         sources = [event.address for event in entry.before if event.kind == "failure"]
         address = start.address or (sources or [""])[-1]
-        unusual = [event for event in self._mentions.get(address, ()) if event.kind == "rare"]
-        others = self._events.where("address = ? AND kind = 'other'", address, limit=20)
-        events = sorted({*entry.before, start, *after, *unusual, *others})
+        nearby: list[Event] = []
+        if address and not self._events.is_shared(address):
+            nearby = [event for event in self._mentions.get(address, ()) if event.kind == "rare"]
+            nearby += self._events.where("address = ? AND kind = 'other'", address, limit=20)
+        events = sorted({*entry.before, start, *after, *nearby})
         who = " from ".join(filter(None, [start.user, start.address]))
         what = "Likely intrusion" if severity == "critical" else "Suspicious access"
         return Lead(f"{what}, {who}: {_story(events)}", severity, weight + deeds / 10, events)
 
     def _follow(self, entry: Entry) -> list[Event]:
         start = entry.event
-        trail = {start}
-        users, addresses = {start.user} - {""}, {start.address}
-        addresses = (addresses | {event.address for event in entry.before}) - {""}
+        sources = {start.address, *(event.address for event in entry.before)} - {""}
+        # What comes from an office or a gateway may be anyone's.
+        addresses = sources - {start.address} if self._events.is_shared(start.address) else sources
+        trail, users = {start}, {start.user} - {""}
         # A mere new address says little of what its user did days later, except from there.
         horizon = start.time + 30 * DAY
         until = horizon if entry.weight >= 2 else start.time + DAY
+        if entry.weight >= GUESSED and start.address in addresses:
+            sql = "SELECT user FROM first_from WHERE address = ? AND time BETWEEN ? AND ? LIMIT 20"
+            users |= {user for (user,) in self._events.query(sql, start.address, start.time, until)}
+            users.discard("")
         for _ in range(4):  # each round follows the accounts and hosts that the last one reached
             size = len(trail)
             trail.update(self._logins(start, users, until))
-            hosts = {event.host for event in trail} - {""}
-            mentions = (self._mentions.get(name, ()) for name in (*users, *addresses, *hosts))
-            for event in sorted({event for some in mentions for event in some}):
+            names = {*users, *addresses, *(event.host for event in trail)}
+            mentions = {one for name in names for one in self._mentioning(name, start, horizon)}
+            for event in sorted(mentions - trail):
                 last = horizon if event.address in addresses and entry.weight >= 1 else until
-                in_reach = start.time <= event.time <= last and len(trail) < _MAX_TRAIL
+                in_reach = event.time <= last and len(trail) < _MAX_TRAIL
                 if in_reach and self._belongs(event, start, trail, users, addresses):
                     trail.add(event)
-                    users |= self._new_accounts(event, start)
+                    users |= self._new_accounts(event)
             if len(trail) == size:
                 break
         return sorted(trail)
 
+    def _mentioning(self, name: str, start: Event, until: float) -> list[Event]:
+        events = self._mentions.get(name, [])
+        first = bisect_left(events, (start.time,))
+        return events[first : bisect_left(events, (until,))]
+
     def _belongs(
         self, event: Event, start: Event, trail: set[Event], users: set[str], addresses: set[str]
     ) -> bool:
+        def follows_within(seconds: float) -> bool:
+            since = event.time - seconds
+            return any(since <= one.time <= event.time and one.host == event.host for one in trail)
+
         if event.address in addresses:
             return True
         if event.kind != "rare" and self._is_habit(event, start):
             return False
-        if event.address and self._logged_in(event.user, event.address, start.time):
+        elsewhere = event.address not in ("", start.address)
+        if elsewhere and self._logged_in(event.user, event.address, start.time):
             return False  # the account's owner, at the usual address
-        since_last = min(
-            (event.time - one.time for one in trail if one <= event and one.host == event.host),
-            default=float("inf"),
-        )
         named = {event.user, *_NAMES.findall(event.text)} - {*_SUPERUSERS}
         if event.user in users or named & (users | addresses):
-            return not self._is_routine(event, start) or since_last <= _SESSION
+            return not self._is_routine(event, start) or follows_within(_SESSION)
+        return follows_within(7 * DAY if event.grave else _SESSION) and self._is_unowned(event)
+
+    def _is_unowned(self, event: Event) -> bool:
+        """Whether it is an unusual deed that only its host and time can link to anyone."""
         if event.cue in self._common or event.kind == "rare" or event.address:
             return False
-        unowned = event.user in _SUPERUSERS or not self._logged_in(event.user, "", event.time)
-        return unowned and since_last <= (7 * DAY if event.grave else _SESSION)
+        return event.user in _SUPERUSERS or not self._logged_in(event.user, "", event.time)
 
     def _logins(self, start: Event, users: set[str], until: float) -> Iterator[Event]:
         """Further logins by the intruder's address, by accounts it made, or to new hosts."""
         later = "kind = 'login' AND time BETWEEN ? AND ?"
-        for user in users:
-            if user != start.user:
-                yield from self._events.where(
-                    f"user = ? AND {later}", user, start.time, until, limit=10
-                )
-        condition = f"address = ? AND {later} AND user = ?"
-        if start.address:
-            values = (start.address, start.time, until, start.user)
-            yield from self._events.where(condition, *values, limit=10)
+        for user in users - {start.user}:
+            for login in self._events.where(
+                f"user = ? AND {later}", user, start.time, until, limit=10
+            ):
+                if not self._logged_in(user, login.address, start.time):
+                    yield login
+        for user in users | {start.user} if start.address else ():
+            values = (start.address, user, start.time, until)
+            yield from self._events.where(
+                f"address = ? AND user = ? AND {later}", *values, limit=10
+            )
         if start.user and start.host:
-            condition = """user = ?1 AND kind = 'login' AND time BETWEEN ?2 AND ?3 AND host NOT IN
-                (SELECT host FROM events WHERE user = ?1 AND kind = 'login' AND time <= ?2)"""
+            condition = """rowid IN
+                (SELECT event FROM first_to WHERE user = ? AND time > ? AND time <= ? LIMIT 100)"""
             for login in self._events.where(condition, start.user, start.time, until, limit=10):
                 if not self._logged_in(login.user, login.address, start.time):
                     yield login
 
-    def _new_accounts(self, event: Event, start: Event) -> set[str]:
-        """Accounts that a change names, and that first act after the way in."""
+    def _new_accounts(self, event: Event) -> set[str]:
+        """Accounts that a change names, and that first act after it."""
         if event.kind not in ("privilege", "persistence"):
             return set()
-        sql = "SELECT min(time) FROM events WHERE user = ? AND kind IN ('login', 'command')"
-        names = {*_NAMES.findall(event.text)} - {*_SUPERUSERS}
-        return {
-            name for name in names if (next(self._events.query(sql, name))[0] or 0) >= event.time
-        }
+        if event not in self._made:
+            sql = "SELECT min(time) FROM events WHERE user = ? AND kind IN ('login', 'command')"
+            self._made[event] = {
+                name
+                for name in {*_NAMES.findall(event.text)} - {*_SUPERUSERS}
+                if (next(self._events.query(sql, name))[0] or 0) >= event.time
+            }
+        return self._made[event]
 
     def _logged_in(self, user: str, address: str, before: float) -> bool:
-        sql = """SELECT 1 FROM events WHERE user = ? AND kind = 'login' AND time < ?
-            AND ? IN ('', address) LIMIT 1"""
-        return bool(user) and any(self._events.query(sql, user, before, address))
+        return bool(user) and self._events.has_logged_in(user, address, before)
 
     def _is_habit(self, deed: Event, start: Event) -> bool:
         return self._since.get((deed.cue, deed.doer), deed.time) < start.time

@@ -4,9 +4,10 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
 
-from colonyforge.library.logs.events import Event, Events, attempts, is_outside, network
+from colonyforge.library.logs.events import HOSTILE, Event, Events, attempts, is_outside, network
 
 DAY = 86_400
 GUESSED = 4.0
@@ -64,7 +65,7 @@ def _after_failures(events: Events) -> Iterator[Candidate]:
     rows = events.query(
         """SELECT address, kind, user, time FROM events WHERE address != ''
         AND kind IN ('login', 'failure', 'probe', 'miss', 'exploit')
-        AND address IN (SELECT address FROM events WHERE kind = 'login')
+        AND address IN (SELECT address FROM first_from)
         ORDER BY address, time, kind = 'login'"""
     )
     for address, history in groupby(rows, key=lambda row: row[0]):
@@ -75,7 +76,7 @@ def _after_failures(events: Events) -> Iterator[Candidate]:
                 if kind == "failure" and len(failed) < _MAX_NAMES:
                     failed[user] += 1
                 continue
-            own = failed.pop(user, 0)
+            own = failed.pop(user, 0) + failed.pop("", 0)
             if own >= 2 * _MANY_TRIES or (trouble >= 3 and user not in known):
                 yield max(own, trouble / (1 + len(known)) ** 2), address, user, time
             trouble -= own
@@ -85,8 +86,8 @@ def _after_failures(events: Events) -> Iterator[Candidate]:
 
 def _from_new_places(events: Events, doers: set[str]) -> Iterator[Candidate]:
     rows = events.query(
-        """SELECT user, address, min(time), count(*) FROM events WHERE kind = 'login'
-        AND user != '' AND address != '' GROUP BY user, address ORDER BY user"""
+        """SELECT user, address, time, logins FROM first_from
+        WHERE user != '' AND address != '' ORDER BY user"""
     )
     sql = "SELECT 1 FROM events WHERE user = ? AND kind = 'failure' LIMIT 1 OFFSET 4"
     for user, places in groupby(rows, key=lambda row: row[0]):
@@ -101,20 +102,45 @@ def _earlier(events: Events, event: Event, kinds: str) -> list[Event]:
     return events.where(condition, event.address, event.time)
 
 
+def _unforgiven(events: Events, login: Event, *, shared: bool) -> list[Event]:
+    """Failures from the address since the same account last got in from there.
+
+    Any login forgives a failure with no name, and a login with no name forgives any failure.
+    """
+
+    @cache
+    def forgiven(user: str) -> float:
+        who, names = ("AND user = ?", [[user], [""]]) if user else ("", [[]])
+        sql = (
+            f"SELECT max(time) FROM events WHERE address = ? {who} AND kind = 'login' AND time < ?"
+        )
+        times = (next(events.query(sql, login.address, *name, login.time))[0] for name in names)
+        return float(max(time or 0 for time in times))
+
+    if shared:  # the other failures at an office or a gateway are other people's
+        own = "address = ? AND user = ? AND kind = 'failure' AND time > ? AND time <= ?"
+        return [
+            failure
+            for user in {login.user, ""}
+            for failure in events.where(own, login.address, user, forgiven(user), login.time)
+        ]
+    return [one for one in _earlier(events, login, "'failure'") if one.time > forgiven(one.user)]
+
+
+def _goes_on_failing(events: Events, login: Event) -> bool:
+    """Guessing ends once the password is known. A faulty client fails and gets in by turns."""
+    later = "address = ? AND user = ? AND time > ? AND kind = "
+    values = (login.address, login.user, login.time + 3600)
+    failures = events.where(f"{later}'failure'", *values, limit=5)
+    return len(failures) == 5 and bool(events.where(f"{later}'login'", *values, limit=1))
+
+
 def _weigh_login(events: Events, login: Event) -> Entry:
-    logins = [earlier for earlier in _earlier(events, login, "'login'") if earlier < login]
-    # A failure is forgiven once the same account has got in from the same address.
-    last_login = {earlier.user: earlier.time for earlier in logins}
-    failures = [
-        failure
-        for failure in _earlier(events, login, "'failure'")
-        if failure.time > last_login.get(failure.user, last_login.get("", 0))
-    ]
-    own = [failure for failure in failures if failure.user in (login.user, "")]
-    if login.user in last_login:
+    shared = events.is_shared(login.address, login.time, accounts=3)
+    failures = _unforgiven(events, login, shared=shared)
+    if events.has_logged_in(login.user, login.address, login.time):
+        own = [failure for failure in failures if failure.user in (login.user, "")]
         return Entry(login, own, 2.5 if attempts(own) >= 2 * _MANY_TRIES else 0)
-    shared = len(last_login) >= 3  # an office or a gateway: its other failures are other people's
-    failures = own if shared else failures
     probes = [] if shared else _earlier(events, login, "'probe', 'miss', 'exploit'")
     tries, names = attempts(failures), len({failure.user for failure in failures})
     probed = len(probes) >= 5 or len({probe.cue for probe in probes}) >= 3
@@ -125,6 +151,8 @@ def _weigh_login(events: Events, login: Event) -> Entry:
         weight = GUESSED
     else:
         weight = 2.5 if tries >= _MANY_TRIES else float(tries >= 3)
+    if login.user and names == 1 and tries < 4 * _MANY_TRIES and _goes_on_failing(events, login):
+        weight = 0
     weight += 2 * probed
     others: list[Event] = []
     if novelty := _novelty(events, login):
@@ -152,16 +180,11 @@ def _novelty(events: Events, login: Event) -> float:
 
 def _by_others(events: Events, login: Event) -> tuple[list[Event], float]:
     """What addresses that never got in did to this account, or from next door, and its weight."""
-    never_in = """time BETWEEN ? AND ? AND address != '' AND NOT EXISTS
-        (SELECT 1 FROM events AS other WHERE other.address = events.address AND kind = 'login')"""
     span = (login.time - 30 * DAY, login.time)
-    hostile = "kind IN ('failure', 'probe', 'miss', 'exploit')"
     neighbours: list[Event] = []
     if is_outside(login.address):
         block = network(login.address)
-        condition = f"address BETWEEN ? AND ? AND {hostile} AND {never_in}"
-        neighbours = events.where(condition, f"{block}.", f"{block};", *span, limit=500)
-        neighbours = [event for event in neighbours if network(event.address) == block]
+        neighbours = events.by_strangers("network = ? AND time BETWEEN ? AND ?", block, *span)
     guesses = [event for event in neighbours if event.kind == "failure"]
     if attempts(event for event in guesses if event.user == login.user) >= 5:
         aimed = {event.address for event in guesses if event.user == login.user}
@@ -169,15 +192,15 @@ def _by_others(events: Events, login: Event) -> tuple[list[Event], float]:
         return related, 3
     if not login.user:
         return [], 0
-    condition = f"user = ? AND kind = 'failure' AND {never_in}"
-    guesses = events.where(condition, login.user, *span, limit=500)
+    condition = "user = ? AND kind = 'failure' AND time BETWEEN ? AND ?"
+    guesses = events.by_strangers(condition, login.user, *span)
     if attempts(guesses) < 5:
         return (neighbours, 1) if len(neighbours) >= 5 else ([], 0)
     # Scanners try every name everywhere. Addresses that want this one account are another matter.
     aimed_at: list[Event] = []
     for address in list(dict.fromkeys(guess.address for guess in reversed(guesses)))[:40]:
         deeds = events.where(
-            f"address = ? AND {hostile} AND time <= ?", address, login.time, limit=200
+            f"address = ? AND {HOSTILE} AND time <= ?", address, login.time, limit=200
         )
         names = [deed.user for deed in deeds if deed.kind == "failure"]
         if 3 * names.count(login.user) > len(names):

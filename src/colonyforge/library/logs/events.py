@@ -4,6 +4,7 @@ Nothing is evicted to keep memory flat, so no flood of noise can push out a slow
 order in which files are read does not matter.
 """
 
+import math
 import re
 import sqlite3
 import threading
@@ -12,7 +13,41 @@ from typing import Any, NamedTuple
 
 ACTIONS = ("privilege", "persistence", "execution", "secrets", "tampering", "transfer")
 
-_INSIDE = re.compile(r"10\.|127\.|192\.168\.|172\.(1[6-9]|2\d|3[01])\.|f[cde]\w\w:|$")
+HOSTILE = "kind IN ('failure', 'probe', 'miss', 'exploit')"
+
+_INDEXES = {
+    "by_address": "(address, kind, time, user)",
+    "by_user": "(user, kind, time, address)",
+    "by_both": "(address, user, kind, time) WHERE kind = 'login' OR kind = 'failure'",
+}
+# A gateway or a shared account has millions of events, too many to search again for each suspect.
+# So these are worked out once: the columns to search by, and the rows.
+_DIGESTS = {
+    "first_from": (
+        ["address, time"],
+        """SELECT address, user, min(time) AS time, count(*) AS logins FROM events
+        WHERE kind = 'login' GROUP BY address, user""",
+    ),
+    "first_to": (
+        ["user, time"],
+        """SELECT user, min(time) AS time, rowid AS event FROM events NOT INDEXED
+        WHERE kind = 'login' AND host != '' GROUP BY user, host""",
+    ),
+    # Of the names tried there, most get in. That is not so where stolen passwords are tried.
+    "gateways": (
+        ["address"],
+        """SELECT address FROM first_from GROUP BY address HAVING count(*) >= 5 AND 2 * count(*) >
+        (SELECT count(DISTINCT user) FROM events
+            WHERE address = first_from.address AND kind = 'failure')""",
+    ),
+    "strangers": (
+        ["network, time", "user, kind, time"],
+        f"""SELECT network(address) AS network, user, kind, time, rowid AS event
+        FROM events NOT INDEXED WHERE {HOSTILE} AND address != ''
+        AND address NOT IN (SELECT address FROM first_from)""",
+    ),
+}
+_INSIDE = re.compile(r"10\.|127\.|169\.254\.|192\.168\.|172\.(1[6-9]|2\d|3[01])\.|f[cde]\w\w:|$")
 
 
 class Event(NamedTuple):
@@ -65,6 +100,7 @@ class Events:
         self.query("PRAGMA journal_mode = OFF")
         self.query("PRAGMA cache_size = -16000")
         self.query(f"CREATE TABLE events ({', '.join(Event._fields)})")
+        self._db.create_function("network", 1, network)
         self.query("BEGIN")
 
     def add(self, rows: Iterable[tuple[Any, ...]]) -> None:
@@ -78,8 +114,8 @@ class Events:
 
     def prepare(self) -> None:
         """Call before searching. Indexes are far cheaper to build late than to keep up."""
-        self.query("CREATE INDEX IF NOT EXISTS by_address ON events (address, kind, time, user)")
-        self.query("CREATE INDEX IF NOT EXISTS by_user ON events (user, kind, time, address)")
+        for name, columns in _INDEXES.items():
+            self.query(f"CREATE INDEX IF NOT EXISTS {name} ON events {columns}")
         # Where a login is answered by a redirect, status 200 is the form shown again.
         self.query(
             """UPDATE events SET kind = 'failure' WHERE kind = 'login' AND cue = 'page'
@@ -87,6 +123,29 @@ class Events:
                 AND cue != 'accepted' GROUP BY address
                 HAVING sum(cue = 'redirect') BETWEEN 1 AND sum(cue = 'page') / 8)"""
         )
+        for name, (keys, rows) in _DIGESTS.items():
+            self.query(f"DROP TABLE IF EXISTS {name}")
+            self.query(f"CREATE TABLE {name} AS {rows}")
+            for number, key in enumerate(keys):
+                self.query(f"CREATE INDEX {name}_{number} ON {name} ({key})")
+
+    def has_logged_in(self, user: str, address: str, before: float) -> bool:
+        """From that address, or from anywhere if it is empty."""
+        who, values = ("address = ? AND user = ?", [address]) if address else ("user = ?", [])
+        sql = f"SELECT 1 FROM events WHERE {who} AND kind = 'login' AND time < ? LIMIT 1"
+        return any(self.query(sql, *values, user, before))
+
+    def is_shared(self, address: str, by: float = math.inf, accounts: int = 5) -> bool:
+        """Whether it is a gateway, or so many accounts had logged in from it by then."""
+        sql = """SELECT 1 FROM gateways WHERE address = ?1 UNION ALL
+            SELECT * FROM (SELECT 1 FROM first_from WHERE address = ?1 AND time < ?2
+                LIMIT 1 OFFSET ?3)"""
+        return bool(address) and any(self.query(sql, address, by, accounts - 1))
+
+    def by_strangers(self, condition: str, *values: Any) -> list[Event]:
+        """The latest failures and probes of addresses that never got in."""
+        chosen = f"SELECT event FROM strangers WHERE {condition} ORDER BY time DESC LIMIT 500"
+        return self.where(f"rowid IN ({chosen})", *values)
 
     def query(self, sql: str, *values: Any) -> Iterator[Any]:
         with self._open:

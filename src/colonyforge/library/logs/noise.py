@@ -17,7 +17,12 @@ def find_noise(
     """What is not already `told` as part of a chain."""
     if lines < _SHORT:
         unusual = [event for event in unusual if event.kind == "worry"]
-    for leads in (_guessing(events), _spread_guessing(events), _probing(events), _rare(unusual)):
+    for leads in (
+        _guessing(events),
+        _spread_guessing(events),
+        _probing(events),
+        _rare(events, unusual),
+    ):
         for lead in leads:
             if 2 * len(told.intersection(lead.events)) <= len(lead.events):
                 yield lead
@@ -81,7 +86,7 @@ def _probing(events: Events) -> Iterator[Lead]:
         yield Lead(title, "medium" if answered else "low", answered + _loudness(tries), probes)
 
 
-def _rare(unusual: list[Event]) -> Iterator[Lead]:
+def _rare(events: Events, unusual: list[Event]) -> Iterator[Lead]:
     by_pattern, by_address = defaultdict(list), defaultdict(list)
     for event in unusual:
         if event.kind == "worry":
@@ -92,7 +97,7 @@ def _rare(unusual: list[Event]) -> Iterator[Lead]:
         yield Lead(f"Rare message that says '{alike[0].cue}'", "low", 1, alike)
     # This needs no known word, so it is the net under wording that the vocabulary lacks.
     for address, deeds in by_address.items():
-        if (kinds := len({deed.pattern for deed in deeds})) >= 3:
+        if (kinds := len({deed.pattern for deed in deeds})) >= 3 and not events.is_shared(address):
             yield Lead(f"{kinds} kinds of rare message name {address}", "medium", kinds, deeds)
 
 

@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import compress, filterfalse
+from operator import ne
 
 import numpy as np
 import polars as pl
@@ -13,8 +15,9 @@ ANY = "<*>"
 
 _MAX_TEMPLATES = 10_000
 _MAX_ALIKE = 100  # templates with the same punctuation
-_MAX_REMEMBERED = 30_000
-_MAX_SHAPE = 1200
+_MAX_REMEMBERED = 20_000
+_MAX_SHAPE = 2000
+_MAX_WORDS = 128  # cut by words, long records of one kind keep the same punctuation
 _SIBLINGS = 4  # this many words in one place show that it is a variable
 
 _PART = r"""[^\s=,"'\[\]{}();:|<>]"""
@@ -95,7 +98,7 @@ class Miner:
         lines = split_lines(_collapse_digits(block)).to_frame("shape")
         masked = (
             pl.col("shape")
-            .str.slice(0, 8 * _MAX_SHAPE)
+            .str.slice(0, 5 * _MAX_SHAPE)
             .str.replace_all(_LABELLED, f"$1{ANY}$2")
             .str.replace_all(_VARIABLE, ANY)
             .str.replace_all(" ()", f" ({ANY})", literal=True)  # a variable that is empty
@@ -130,7 +133,9 @@ class Miner:
         return cluster.id
 
     def _place(self, masked: str) -> Cluster:
-        parts = _PUNCTUATION.split(masked)
+        parts = _PUNCTUATION.split(masked, _MAX_WORDS)
+        if _PUNCTUATION.search(parts[-1]):
+            parts[-1] = ANY
         words, gaps = parts[::2], tuple(parts[1::2])
         family = self._families.get(gaps) or _Family()
         if found := family.find(words):
@@ -159,16 +164,13 @@ def _kin(words: list[str], clusters: list[Cluster]) -> list[Cluster]:
     """The clusters that `words` shows to be one template with it."""
     by_difference: dict[tuple[int, ...], list[Cluster]] = defaultdict(list)
     constants = sum(word not in (ANY, "") for word in words)
+    names = {place + 1 for place, word in enumerate(words) if _NAMES_NEXT.search(word)}
+    loose = names | {place for place, word in enumerate(words) if word == ANY}
     for cluster in clusters:
-        pairs = enumerate(zip(words, cluster.words, strict=True))
-        differing = [place for place, (new, old) in pairs if old not in (new, ANY)]
-        firm = tuple(
-            place
-            for place in differing
-            if words[place] != ANY and not (place and _NAMES_NEXT.search(words[place - 1]))
-        )
+        unequal = compress(range(len(words)), map(ne, words, cluster.words, strict=True))
+        differing = [place for place in unequal if cluster.words[place] != ANY]
         if 2 * len(differing) <= constants or len(clusters) >= _MAX_ALIKE:
-            by_difference[firm].append(cluster)
+            by_difference[tuple(filterfalse(loose.__contains__, differing))].append(cluster)
     for firm, alike in sorted(by_difference.items(), key=lambda item: len(item[0])):
         if not firm or len(clusters) >= _MAX_ALIKE:
             return alike[:1]
