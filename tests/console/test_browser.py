@@ -241,3 +241,30 @@ def test_a_run_is_followed_cancelled_and_resumed_by_keyboard(visit, expect):
     expect(page.locator(".stage")).to_be_visible()
     Path("gate").touch()
     expect(page.locator("#result")).to_contain_text("The gate opened.")
+
+
+def test_alternatives_and_dictionaries_are_filled_in_without_json(shop, visit, expect):
+    def paid_by(kind, field):
+        fields = {"by": {"const": kind}, field: {"type": "string"}}
+        return {"type": "object", "properties": fields, "required": list(fields)}
+
+    fields = {
+        "payment": {"oneOf": [paid_by("card", "number"), paid_by("bank", "account")]},
+        "shares": {"type": "object", "additionalProperties": {"type": "integer"}},
+    }
+    value = {"payment": {"by": "card", "number": "4242"}, "shares": {"mei": 1}}
+    asked = shop.execute("confirm", {"value": value, "shape": {"properties": fields}})[1]
+    page = visit("admin")
+    page.goto("/runs/" + asked["run_id"])
+    page.get_by_text("Edit it first").click()
+    expect(page.get_by_label("Number")).to_have_value("4242")
+    page.get_by_label("Bank").check()
+    expect(page.get_by_label("Number")).to_be_hidden()
+    page.get_by_label("Account").fill("007")
+    page.get_by_role("button", name="Add entry").click()
+    page.keyboard.type("李")
+    page.get_by_label("Value").last.fill("2")
+    press(page, "Approve with these edits")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Finished")
+    edited = {"payment": {"by": "bank", "account": "007"}, "shares": {"mei": 1, "李": 2}}
+    assert result_of(shop, page) == edited

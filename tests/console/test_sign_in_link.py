@@ -21,7 +21,10 @@ SERVE = [sys.executable, "-c", OFF_LOOPBACK, "serve", "--host", "127.0.0.1", "--
 )
 def test_off_loopback_the_link_is_printed_only_to_a_terminal(output, has_link):
     reading, writing = output()
-    with open(reading) as lines, subprocess.Popen(SERVE, stdout=writing, stderr=writing) as server:
+    with (
+        os.fdopen(reading) as lines,
+        subprocess.Popen(SERVE, stdout=writing, stderr=writing) as server,
+    ):
         os.close(writing)
         try:
             greeting = ""

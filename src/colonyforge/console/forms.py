@@ -1,5 +1,6 @@
 """Reading a value from a form, and putting its faults beside their fields."""
 
+import json
 import math
 import re
 from base64 import b64encode
@@ -7,13 +8,15 @@ from typing import Any
 
 import msgspec
 
-from colonyforge.console.fields import Entered, Field
+from colonyforge.console.entered import Entered
+from colonyforge.console.fields import BLANK, Field
 from colonyforge.contracts.faults import field_name
 from colonyforge.errors import ColonyError
 from colonyforge.files.structured import check_nesting
 
-BLANK: Any = object()
-"""What an empty field reads as."""
+_REQUIRED = "This is required."
+
+type Place = tuple[str | int, ...]
 
 
 class Form:
@@ -24,6 +27,7 @@ class Form:
         self.entered = self.field.filled()
         self.errors: dict[str, str] = {}
         self._names: dict[str, str] = {}
+        self._variants: dict[str, tuple[Place, Field, Any]] = {}
 
     def showing(self, value: Any) -> Form:
         self.entered = self.field.filled(value)
@@ -40,37 +44,69 @@ class Form:
     def explain(self, error: ColonyError, prefix: str = "") -> None:
         """Put each fault that an operation found beside its field, or the nearest around it."""
         for fault in error.details.get("fields", ()):
-            at = fault["field"].removeprefix(prefix)
-            around = [
-                place for place in self._names if re.match(rf"{re.escape(place)}($|\.|\[)", at)
-            ]
-            if around:
-                place = max(around, key=len)
-                said = (
-                    "This is required." if fault["message"] == "is required" else fault["message"]
-                )
-                inside = at.removeprefix(place).lstrip(".")
-                self.errors.setdefault(self._names[place], f"{inside}: {said}" if inside else said)
+            self._place(fault["field"].removeprefix(prefix), fault["message"])
 
-    def _read(self, field: Field, at: tuple[str | int, ...]) -> Any:
+    def _place(self, at: str, message: str) -> None:
+        if at in self._variants:  # the union only says that no alternative fits
+            start, chosen, value = self._variants.pop(at)
+            if faults := chosen.contract.faults(value):
+                for fault in faults:
+                    self._place(field_name((*start, *fault.at)), fault.message)
+                return
+        around = [place for place in self._names if re.match(rf"{re.escape(place)}($|\.|\[)", at)]
+        if around:
+            place = max(around, key=len)
+            said = _REQUIRED if message == "is required" else message
+            inside = at.removeprefix(place).lstrip(".")
+            self.errors.setdefault(self._names[place], f"{inside}: {said}" if inside else said)
+
+    def _read(self, field: Field, at: Place) -> Any:
         if at:
             self._names[field_name(at)] = field.name
+        if field.widget == "variants":
+            return self._variant(field, at)
         if field.widget == "group":
-            if not field.required and field.default is None and self._is_untouched(field):
-                return BLANK
+            may_be_left = not field.required or field.empty is None
+            if may_be_left and field.default is None and self._is_untouched(field):
+                return field.empty
             values = {key: self._read(part, (*at, key)) for key, part in field.parts.items()}
             return {key: value for key, value in values.items() if value is not BLANK}
-        if field.widget in ("list", "choices"):
-            items = self._items(field, at)
+        if field.widget in ("list", "choices", "entries"):
+            items = (self._entries if field.widget == "entries" else self._items)(field, at)
             return items if items or field.required or field.default else BLANK
         try:
             value = _leaf(field, self.entered)
         except ColonyError as error:
             self.errors[field.name] = error.message
             return BLANK
-        return None if value is BLANK and field.required and _allows_null(field) else value
+        return field.empty if value is BLANK else value
 
-    def _items(self, field: Field, at: tuple[str | int, ...]) -> list[Any]:
+    def _variant(self, field: Field, at: Place) -> Any:
+        for chosen in field.alternatives:
+            if chosen.name == self.entered.text(field.name):
+                value = self._read(chosen, at)
+                self._variants[field_name(at)] = at, chosen, value
+                self._names[field_name(at)] = field.name
+                return value
+        return field.empty
+
+    def _entries(self, field: Field, at: Place) -> dict[str, Any]:
+        entries: dict[str, Any] = {}
+        for row in map(field.row, dict.fromkeys(self.entered.all(field.name))):
+            naming, valued = row.parts.values()
+            name = self.entered.text(naming.name)
+            if not name.strip():
+                if not self._is_untouched(valued):
+                    self.errors[naming.name] = _REQUIRED
+            elif name in entries:
+                self.errors[naming.name] = "Another has this name."
+            elif (value := self._read(valued, (*at, name))) is BLANK:
+                self.errors.setdefault(valued.name, _REQUIRED)
+            else:
+                entries[name] = value
+        return entries
+
+    def _items(self, field: Field, at: Place) -> list[Any]:
         marks = self.entered.all(field.name)
         if field.widget == "choices":
             return [field.row("0").choices.get(mark, mark) for mark in marks]
@@ -81,13 +117,14 @@ class Form:
                 items.append(item)
         return items
 
-    def _is_untouched(self, field: Field) -> bool:
+    def _is_untouched(self, field: Field, first: Entered | None = None) -> bool:
+        """Whether it is as it was at `first`, but for rows that were added and left alone."""
+        first = first or field.filled()
         if field.widget == "group":
-            return all(map(self._is_untouched, field.parts.values()))
-        if field.widget == "list" and field.default is None:
+            return all(self._is_untouched(part, first) for part in field.parts.values())
+        if field.widget in ("list", "entries") and field.default is None:
             return all(self._is_untouched(field.row(mark)) for mark in self.entered.all(field.name))
-        same = self.entered.text(field.name) == field.filled().text(field.name)
-        return same and field.name not in self.entered.uploads
+        return self.entered.within(field.name) == first.within(field.name)
 
 
 def _leaf(field: Field, entered: Entered) -> Any:
@@ -104,7 +141,8 @@ def _leaf(field: Field, entered: Entered) -> Any:
     if field.widget == "check":
         return bool(text)
     if not text.strip():
-        return text if field.default and field.widget in ("line", "long") else BLANK
+        is_cleared = field.default and field.empty is BLANK and field.widget in ("line", "long")
+        return text if is_cleared else BLANK
     if field.widget == "choice":
         return field.choices.get(text, text)
     if field.widget == "number":
@@ -131,9 +169,8 @@ def _json(field: Field, text: str) -> Any:
             return text
         raise ColonyError("invalid_input", f"This is not valid JSON: {error}.") from None
     check_nesting(value, text.encode())
+    if "string" in field.types and not isinstance(value, str | list | dict):
+        # As numbers, an id such as 1e5 and a price such as 1.10 would not be what was typed.
+        is_exact = json.dumps(value) == text.strip() and field.contract.fits(value)
+        return text if not is_exact and field.contract.fits(text) else value
     return value
-
-
-def _allows_null(field: Field) -> bool:
-    given = field.given if isinstance(field.given, dict) else {}
-    return "null" in field.schema.get("type", ()) or {"type": "null"} in given.get("anyOf", ())

@@ -15,7 +15,7 @@ from starlette.routing import Match, Route
 from starlette.types import Scope
 
 from colonyforge.api import OPERATIONS, Operation, Session
-from colonyforge.console.fields import Entered, Upload
+from colonyforge.console.entered import Entered, Upload
 from colonyforge.console.rendering import HEADERS, templates
 from colonyforge.errors import ColonyError
 from colonyforge.router.access import Identity

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from colonyforge.api import config
 from colonyforge.api.drafts import read_forges, try_forge
 from colonyforge.console import drafts
-from colonyforge.console.fields import Entered
+from colonyforge.console.entered import Entered
 from colonyforge.console.forms import Form
 from colonyforge.console.pages.forges import intents_of, own_colonies
 from colonyforge.console.pages.inbox import propose

@@ -63,9 +63,9 @@ async def decisions(visit: Visit, waiting: dict[str, Any]) -> dict[str, Form]:
 
 
 def _keeps(read: Any, value: Any) -> bool:
-    """Whether a form gave back all that it was shown. It may add defaults and drop nulls."""
+    """Whether a form gave back all that it was shown. It may add defaults and leave out nulls."""
     if isinstance(read, dict) and isinstance(value, dict):
-        return all(item is None or _keeps(read.get(key), item) for key, item in value.items())
+        return all(_keeps(read.get(key), item) for key, item in value.items())
     if isinstance(read, list) and isinstance(value, list):
         return len(read) == len(value) and all(map(_keeps, read, value, strict=False))
     return bool(read == value)
