@@ -202,3 +202,9 @@ async def test_a_measurement_leaves_no_question_for_a_person():
         with pytest.raises(ColonyError, match="person"):
             await measure(runtime, "careful", [{}])
         assert runtime.runs.list("waiting") == []
+
+
+def test_a_measurement_that_fails_ends_with_its_error_alone(colony, write):
+    write("inputs.jsonl", '{"txet": "misspelt"}')
+    done = colony("size", "summarize", "--requests", "inputs.jsonl", "--count", "1")
+    assert done.stderr.splitlines()[-1].startswith("Error: Over 5% of the requests failed")

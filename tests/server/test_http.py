@@ -144,6 +144,7 @@ def test_bad_bodies_get_named_errors(serve):
             b'{"intent": "echo", "input": {"text": ' + b"[" * 99 + b"]" * 99 + b"}}",
             (413, "too_large"),
         ),
+        (b'{"intent": ' + b"[" * 3000 + b"]" * 3000 + b"}", (413, "too_large")),
         (b'{"input": {"text": ' + b"[" * 100_000, (413, "too_large")),
         (b" " * (11 << 20), (413, "too_large")),
     ]:

@@ -109,14 +109,13 @@ def _check_figures(given: dict[str, float], requests: Path | None) -> None:
 
 
 async def _measure(intent: str, options: dict[str, Any]) -> Measurement:
-    from tqdm import tqdm
-
+    from colonyforge.bars import Bar
     from colonyforge.governance.sizing.measure import measure, read_inputs
 
     inputs = read_inputs(options["requests"]) if options["requests"] else None
     chosen = {name: options[name] for name in ("version", "evidence", "count", "concurrency")}
     async with Runtime.open(model=options["model"]) as runtime:
-        with tqdm(total=options["count"], desc="Measuring", leave=False, disable=None) as bar:
+        with Bar(total=options["count"], desc="Measuring", leave=False, disable=None) as bar:
 
             def advance(done: int) -> None:
                 bar.update(done - bar.n)

@@ -163,12 +163,12 @@ def _plain_scalar(text: str) -> Any:
     return _BOOLEANS.get(text.lower(), text)
 
 
-def check_nesting(value: Any, encoded: bytes) -> None:
+def check_nesting(value: Any, encoded: bytes, limit: int = MAX_NESTING) -> None:
     """Refuse a value that is nested past the limit. Most have too few brackets to need a walk."""
-    if encoded.count(b"[") + encoded.count(b"{") <= MAX_NESTING:
+    if encoded.count(b"[") + encoded.count(b"{") <= limit:
         return
     level = [value] if isinstance(value, dict | list) else []
-    for _ in range(MAX_NESTING):
+    for _ in range(limit):
         inner = (part.values() if isinstance(part, dict) else part for part in level)
         level = [item for items in inner for item in items if isinstance(item, dict | list)]
         if not level:

@@ -94,10 +94,10 @@ def readable(size: int) -> str:
 @contextmanager
 def progress(announcement: str, total: int) -> Iterator[Callable[[int], object]]:
     """Says what is starting, then draws a bar on a terminal. Yields a way to add bytes done."""
-    from tqdm import tqdm
+    from colonyforge.bars import Bar
 
     print(announcement, file=sys.stderr, flush=True)
-    with tqdm(total=total or None, unit="B", unit_scale=True, leave=False, disable=None) as bar:
+    with Bar(total=total or None, unit="B", unit_scale=True, leave=False, disable=None) as bar:
         yield bar.update
 
 
@@ -158,16 +158,16 @@ def _download(repository: str, choose: Choose, vet: Vet | None) -> tuple[Path, l
 
 def _bar_class(advance: Callable[[int], object]) -> Any:
     """Feeds the hub library's bar for each file into one bar for the whole model."""
-    from tqdm import tqdm
+    from colonyforge.bars import Bar
 
-    class Bar(tqdm):  # type: ignore[type-arg]
+    class Relay(Bar):
         def __init__(self, **_: Any) -> None:
             super().__init__(disable=True)
 
         def update(self, n: float | None = 1) -> None:
             advance(int(n or 0))
 
-    return Bar
+    return Relay
 
 
 @contextmanager

@@ -18,10 +18,11 @@ from colonyforge.api import Operation, Session
 from colonyforge.contracts import resolve
 from colonyforge.errors import Code, ColonyError
 from colonyforge.files.parameters import File
-from colonyforge.files.structured import too_deep
+from colonyforge.files.structured import MAX_NESTING, check_nesting, too_deep
 from colonyforge.runtime import Runtime
 
 MAX_BODY_BYTES = 10 * 2**20
+_ENVELOPE_LEVELS = 3  # around the data of an attachment
 
 STATUS: dict[int, tuple[Code, ...]] = {
     202: ("waiting",),
@@ -160,12 +161,14 @@ async def _discard(receive: Receive) -> None:
 
 def parse(body: bytes) -> dict[str, Any]:
     try:
-        return _decode(body.removeprefix(b"\xef\xbb\xbf") or b"{}")
+        args = _decode(body.removeprefix(b"\xef\xbb\xbf") or b"{}")
     except RecursionError:
         raise too_deep() from None
     except ValueError as error:
         message = f"The body must be a JSON object in UTF-8: {error}."
         raise ColonyError("invalid_input", message) from None
+    check_nesting(args, body, MAX_NESTING + _ENVELOPE_LEVELS)
+    return args
 
 
 async def with_uploads(scope: Scope, body: bytes) -> dict[str, Any]:
