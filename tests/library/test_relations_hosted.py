@@ -79,7 +79,7 @@ async def test_invented_names_and_quotes_and_all_pronouns_are_left_out(scripted)
     graph = await read(scripted(reader({"mill": reply})), STORY)
     assert cast(graph) == {"Ann Hale": set(), "Tom": set()}
     assert graph.relations == []
-    assert "3 that failed" in graph.note
+    assert "does not support them: 3." in graph.note
 
 
 async def test_nonsense_that_fits_the_schema_is_left_out_though_the_judge_approves(scripted):

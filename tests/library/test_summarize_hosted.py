@@ -229,7 +229,7 @@ async def test_a_judge_that_approves_anything_has_approved_nothing(tmp_path):
         summary = await summarize(tmp_path, model, STORY, limit=80)
     assert "survived" not in summary.summary
     assert all(sentence in STORY for sentence in summary.sentences)
-    assert "known to be false" in summary.note
+    assert "false test statement" in summary.note
 
 
 def nonsense(schema, root, filler):

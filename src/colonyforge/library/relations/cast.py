@@ -1,9 +1,11 @@
 """The people whom a hosted model has reported so far, joined where they are the same."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import count
 
 from colonyforge.forges.split import HAN
 from colonyforge.library.relations.mentions import CHINESE_NARRATOR, NARRATOR
@@ -44,8 +46,10 @@ class Member:
 
 class Cast:
     def __init__(self) -> None:
-        self.members: list[Member] = []
-        """The most recently seen come last."""
+        self.members: dict[Member, int] = {}
+        """Each with its turn. The most recently seen come last."""
+        self._turns = count()
+        self._bearers: defaultdict[str, set[Member]] = defaultdict(set)
         self._became: dict[Member, Member] = {}
 
     def add(self, new: Member) -> Member:
@@ -55,28 +59,36 @@ class Cast:
         """
         called = self.called(new.name)
         same = called if len(called) == 1 else []
-        same += [one for one in self.members if one.name in new.names and one not in same]
+        named = {one for name in new.names for one in self._bearers[name] if one.name == name}
+        same += sorted(named.difference(same), key=self.members.__getitem__)
         joined = [one for one in same if one.name == new.name or _may_be_one(one, new)]
         for known in joined:
             self._absorb(new, known)
         if joined:
             new.name = joined[0].name
-        self.members.append(new)
+        self.members[new] = next(self._turns)
+        self._index(new)
         return new
 
     def called(self, name: str) -> list[Member]:
-        exact = [one for one in self.members if one.name == name]
-        return exact or [one for one in self.members if name in one.names]
+        bearers = sorted(self._bearers.get(name, ()), key=self.members.__getitem__)
+        return [one for one in bearers if one.name == name] or bearers
 
     def join_short_names(self) -> None:
         """Join "Hale" to "Mr. Hale" or "Tom Hale", if there is only one such person."""
+        with_word = defaultdict(list)
+        for one in self.members:
+            for word in set(one.name.split()):
+                with_word[word].append(one)
         for short in list(self.members):
             parts = set(short.name.split())
-            longer = [one for one in self.members if parts < set(one.name.split())]
+            alike = min((with_word[word] for word in parts), key=len)
+            longer = [one for one in alike if one in self.members and parts < set(one.name.split())]
             if len(longer) == 1 and _may_be_one(short, longer[0]) and short.name[0].isupper():
                 is_wife = is_a(MARRIED, title_of(longer[0].name)) and not title_of(short.name)
                 if not is_wife and bare(longer[0].name) == longer[0].name:
                     self._absorb(longer[0], short)
+                    self._index(longer[0])
 
     def now(self, member: Member) -> Member:
         """Whom this person has since been joined to."""
@@ -92,13 +104,19 @@ class Cast:
         for member in later.members:
             self.add(member)
 
+    def _index(self, member: Member) -> None:
+        for name in member.names:
+            self._bearers[name].add(member)
+
     def _absorb(self, keeper: Member, other: Member) -> None:
+        for name in other.names:
+            self._bearers[name].discard(other)
         keeper.names = other.names | keeper.names
         # The scenes are moved, not copied: a report may keep `other` alive to the end.
         fewer, more = sorted((keeper.scenes, other.scenes), key=len)
         more |= fewer
         keeper.scenes, other.scenes, other.names = more, set(), {}
-        self.members.remove(other)
+        del self.members[other]
         self._became[other] = keeper
 
 

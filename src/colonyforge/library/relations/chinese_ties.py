@@ -25,6 +25,12 @@ _NOUNS = [
         rf"{_OPENS}{_A}[和与跟]{_B}是(?:好|一对)?(?P<kin>朋友|夫妻|兄弟|姐妹|同学|同事|邻居)(?=[，。；])",
         rf"{_OPENS}{_B}(?:和{SLOT})?有一?[个位]{_KIN}，?名?叫做?{_A}(?=[，。；])",
         rf"{_OPENS}{SLOT}和{_B}有一?[个位]{_KIN}，?名?叫做?{_A}(?=[，。；])",
+        rf"{_OPENS}{_B}(?:[和跟]|带着|陪着?)(?=[{HAN}]{{2}}){_KIN}{_A}(?![之的])",
+        rf"{_OPENS}{_B}有[两三四]个{_KIN}[，：](?=(?:{SLOT}、)*{SLOT}和{SLOT}[，。；]){_A}",
+        rf"{_OPENS}{_B}有[两三四]个{_KIN}[，：](?:{SLOT}、)*{SLOT}和{_A}(?=[，。；])",
+        rf"{_OPENS}{_B}有[三四]个{_KIN}[，：]{SLOT}、{_A}(?=(?:、{SLOT})?和{SLOT}[，。；])",
+        rf"^{_B}(?![之的])[^{SLOT}。他她“”]{{1,20}}，(?P<kin>儿子|女儿|哥哥|弟弟|姐姐|妹妹|父亲){_A}"
+        "(?![之的])(?P<namesake>)",
         rf"{_B}的{_KIN}(?:是|名?叫做?){_A}(?=[，。；])",
         rf"{_OPENS}{_A}[^{SLOT}。]{{0,4}}[拜认]{_B}为{_KIN}(?=[，。；])(?P<reverse>)",
     )
@@ -36,7 +42,7 @@ _SHORTENED = re.compile(
 _ONE_SURNAME = re.compile("[长次幼少三四]?子|[族从宗堂胞]?[兄弟]|[父侄孙叔]")
 _PLAIN = {"子": "儿子", "女": "女儿", "父": "父亲", "母": "母亲", "妻": "妻子", "孙": "孙子"}
 _PLAIN |= {"兄": "哥哥", "弟": "弟弟", "妹": "妹妹", "姊": "姐姐", "婿": "女婿"}
-_THEN = "[遂便即乃又就急却]{0,2}"
+_THEN = "(?:[去前今那]年|后来|终于|已经|最后)?[遂便即乃又就急却]{0,2}"
 _DEEDS = {
     relation: re.compile(_OPENS + pattern)
     for relation, pattern in {
@@ -60,6 +66,7 @@ _DOUBT = re.compile(
     "[若倘诈假冒？谎梦谣]|如果|要是|不是|并非|莫非|以为|认为|觉得|怀疑|相信|[听据传]说|[相据]传|[自声]称"
     f"|(?:人|都|家|{SLOT}|[他她]们?)说(?![：道起])|说是|[戏剧]里|剧中|扮|也许|或许|可能|好像|希望|其实不"
 )
+_SOMEBODY = re.compile(f"^[之的]|[他她人员生师长孩个位名给找见等“]|{KIN}")
 _ASSERTS = re.compile("[是叫]")
 _NEAR = 5  # sentences
 
@@ -143,7 +150,9 @@ def _lone_subject(source: Source, mentions: Mentions, index: int) -> Mention | N
         return None
     sentence, subject = source.sentences[index], mentions[index][0]
     is_plain = sentence.paragraph == source.sentences[index + 1].paragraph
-    return subject if is_plain and sentence.text[subject.end :].startswith(("是", "今年")) else None
+    rest = sentence.text[subject.end :]
+    is_alone = rest.startswith(("是", "今年")) or not _SOMEBODY.search(rest)
+    return subject if is_plain and is_alone else None
 
 
 def _kin(
@@ -156,6 +165,8 @@ def _kin(
             a, b, kin = named[found.start("a")], named[found.start("b")], found["kin"]
             if "reverse" in pattern.groupindex:
                 a, b = b, a
+            if "namesake" in pattern.groupindex and a.mention.person[0] != b.mention.person[0]:
+                continue
             # Without 之, one character between two names may be part of either.
             is_clear = len(found[0]) > 3 or kin in "妻妾母"
             if is_clear or _are_family(a.mention.person, b.mention.person, kin):

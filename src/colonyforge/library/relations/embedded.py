@@ -16,6 +16,7 @@ from colonyforge.library.relations import (
     chinese_ties,
     english_cast,
     english_narrator,
+    english_script,
     english_speech,
     english_ties,
 )
@@ -29,7 +30,7 @@ _CAST = 100  # besides those who are somebody's kin
 _MOST_CHECKS = 600  # each takes about a tenth of a second, so this bounds the time for any text
 _TRIES = 2  # quotes checked for one relation
 _BATCH = 32
-_UNSEEN = "Searched by rules, and shown to no model."
+_UNSEEN = "Searched for set phrases, without a model."
 
 _Found = tuple[list[Person], list[Candidate]]
 
@@ -37,7 +38,8 @@ _Found = tuple[list[Person], list[Candidate]]
 async def read(ctx: Context, source: Source) -> Graph:
     if not (source.english or source.chinese):
         message = (
-            "The embedded model finds relations only in English and Chinese. Set COLONY_MODEL."
+            "The embedded model finds relations only in English and Chinese. "
+            "For other languages, name a hosted model with --model or COLONY_MODEL."
         )
         raise ColonyError("invalid_input", message)
     found = await ctx.map(
@@ -59,16 +61,14 @@ async def read(ctx: Context, source: Source) -> Graph:
 
     main |= {name for tie in ties for name in (tie.a, tie.b)}
     people = [person for person in everyone if person.name in main]
-    note = "Code searched all of it for relations stated in so many words"
-    if source.chinese:
-        note += "; no embedded model reads Chinese."
-    else:
-        note += f", and the entailment model checked the doubtful ones ({len(checked)})."
+    note = "The whole text was searched for relations that it states outright."
+    if checked:
+        note += " The model only double-checked some of them."
     if unchecked := len(doubtful) - len(checked):
-        note += f" {unchecked} more were left out unchecked."
+        note += f" Possible relations left out because there were too many to check: {unchecked}."
     if minor := len(everyone) - len(people):
-        note += f" {minor} seldom mentioned people are left out."
-    note += " Set COLONY_MODEL for relations that are only implied."
+        note += f" People left out because they are seldom mentioned: {minor}."
+    note += " Finding relations that are only implied takes a larger, hosted model."
     seen = [Part(**one.tie.span._asdict(), state="read") for one in checked]
     return Graph.of(source.text, people, ties, account(source.text, seen, _UNSEEN), note)
 
@@ -79,8 +79,13 @@ def _search(source: Source) -> _Found:
     if source.chinese:
         mentions = chinese_cast.find(source)
         return roll(mentions), list(chinese_ties.find(source, mentions))
+    script = english_script.as_prose(source)
+    source = script or source
     mentions = english_narrator.add(source, english_cast.find(source))
-    candidates = [*english_ties.find(source, mentions), *english_speech.find(source, mentions)]
+    candidates = list(english_ties.find(source, mentions))
+    if script:  # the entailment model cannot read a list of characters
+        candidates = [replace(one, claim="") for one in candidates]
+    candidates += english_speech.find(source, mentions, is_script=bool(script))
     return roll(mentions), candidates
 
 
@@ -145,4 +150,5 @@ def _plainest(confirmed: list[Candidate]) -> list[Tie]:
     for one in sorted(confirmed, key=lambda one: one.guessed):
         if not (one.slight and one.pair in related):
             best.setdefault((one.pair, "" if one.slight else one.tie.relation), one.tie)
-    return list(best.values())
+    exact = {pair for pair, relation in best if relation in ("son of", "daughter of")}
+    return [tie for (pair, kind), tie in best.items() if not (kind == "child of" and pair in exact)]

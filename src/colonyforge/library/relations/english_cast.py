@@ -5,14 +5,23 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
+from math import inf
 
 from colonyforge.library.relations import english_names
+from colonyforge.library.relations.english_given_names import SEX_OF_GIVEN
+from colonyforge.library.relations.english_kin import PERSONAL, WHICH, sex_in
 from colonyforge.library.relations.english_names import Form, Found
 from colonyforge.library.relations.mentions import Mention, Mentions
 from colonyforge.library.relations.titles import MARRIED, MISTER, UNMARRIED, is_a, sex_of
 from colonyforge.library.summarize.source import Source
 
 _PRONOUN = re.compile(r"\b(?:(he|his|himself)|she|her|herself)\b", re.I)
+_SUBJECT = re.compile(r"\bs?he\b", re.I)
+_KIN_BEFORE = re.compile(rf"(?:\b(?:[Hh]is|[Hh]er|[Mm]y|[Tt]heir)|['’]s) {WHICH}({PERSONAL}),? $")
+_KIN_AFTER = re.compile(
+    rf"(?:,| is| was) (?:the|an?|his|her|my|\w+['’]s) {WHICH}({PERSONAL})(?=[,.]| of)"
+)
+_KIN_VOTES = 3  # "her brother Tom" says more than a pronoun that happens to follow
 _ALSO_CALLED = re.compile(
     r",? \(?(?:alias|otherwise|nicknamed|whose real name was"
     r"|(?:(?:who was|better|commonly|also|familiarly) )+(?:called|known as)) [“\"]?"
@@ -21,7 +30,8 @@ _ANSWERS = re.compile(r"[“\"](?:That(?: is|['’]s) (?:my name|me)|It is I|I a
 _BEFORE_SURNAMES = "Colonel|Captain|Major|General|Sergeant|Dr|Doctor|Professor|Judge|Inspector"
 _SHORT_FOR = """Lizzy:Elizabeth Lizzie:Elizabeth Eliza:Elizabeth Beth:Elizabeth Tom:Thomas
     Bill:William Bob:Robert Dick:Richard Jim:James Joe:Joseph Ned:Edward Meg:Margaret Sam:Samuel
-    Maggie:Margaret Ben:Benjamin Fred:Frederick Charlie:Charles Jo:Josephine Nick:Nicholas"""
+    Maggie:Margaret Ben:Benjamin Fred:Frederick Charlie:Charles Jo:Josephine Nick:Nicholas
+    Peggy:Margaret Mike:Michael Dave:David Dan:Daniel Matt:Matthew Steve:Steven Liz:Elizabeth"""
 _FORMAL = dict(pair.split(":") for pair in _SHORT_FOR.split())
 
 
@@ -111,12 +121,18 @@ def _living(groups: _Groups) -> list[tuple[tuple[str, ...], _Someone]]:
 def _gather(source: Source, found: list[list[Found]]) -> _Groups:
     """The forms by their words and kind of title, with the pronouns that follow them."""
     groups: _Groups = defaultdict(_Someone)
+    # "My aunt Hale" says nothing of the man who is called just "Hale".
+    misters = {one.form.words for names in found for one in names if is_a(MISTER, one.form.title)}
     for index, names in enumerate(found):
         sentence = source.sentences[index]
-        for number, (_, end, form) in enumerate(names):
+        for number, (start, end, form) in enumerate(names):
             kinds = (kind for kind in (MARRIED, UNMARRIED, MISTER) if is_a(kind, form.title))
             one = groups[form.words, next(kinds, form.title) if form.words else form.title]
             one.forms[form] += 1
+            kin = _KIN_BEFORE.search(sentence.text, max(0, start - 40), start)
+            kin = kin or _KIN_AFTER.match(sentence.text, end)
+            if kin and form.words not in misters and (sex := sex_in(kin[1])):
+                one.votes[sex] += _KIN_VOTES
             if form.text not in sentence.narration:
                 continue
             one.scenes.add(index)
@@ -126,11 +142,16 @@ def _gather(source: Source, found: list[list[Found]]) -> _Groups:
                 rest += " " + source.sentences[index + 1].text[:4]
             elif number + 1 < len(names):
                 rest = sentence.text[end : names[number + 1].start]
-            if pronoun := _PRONOUN.search(rest[:120]):
+            # In "He told Ann that his son had come", the pronoun is not Ann's.
+            if (pronoun := _PRONOUN.search(rest[:120])) and not _SUBJECT.search(
+                sentence.text, 0, start
+            ):
                 one.votes["he" if pronoun[1] else "she"] += 1
     for (words, title), one in groups.items():
         if len(words) > 1 and not title and (given := groups.get((words[:1], ""))):
             one.votes += given.votes
+        if words and words not in misters and words[0] in SEX_OF_GIVEN:
+            one.votes[SEX_OF_GIVEN[words[0]]] += _KIN_VOTES
     return dict(groups)
 
 
@@ -155,7 +176,9 @@ def _join_titles(groups: _Groups) -> None:
         if plain := groups.get((words, "")):
             # A surname alone means a man, and "Mrs. John Hale" is not John Hale.
             hers = [
-                one for one in women if one.has(UNMARRIED) or (is_personal and plain.sex == "she")
+                one
+                for one in women
+                if one.has(UNMARRIED) or ((is_personal or one.has("Aunt")) and plain.sex == "she")
             ]
             is_woman = plain.sex == "she" and (not men or plain.votes.total() >= 4)
             is_woman |= is_personal and not men and plain.sex != "he"
@@ -168,19 +191,27 @@ def _join_given_names(groups: _Groups) -> None:
     everyone = _living(groups)
     full = [(words, one) for words, one in everyone if len(words) > 1]
     surnames = {words[-1] for words, _ in full}
+    # Looked up by a word, since a directory has thousands of names.
+    bearers: defaultdict[tuple[str, str], list[tuple[tuple[str, ...], _Someone]]] = defaultdict(
+        list
+    )
+    for words, one in everyone:
+        for word in {"", *words[1:]} if words else ():
+            bearers[words[0], word].append((words, one))
     for words, one in sorted(everyone, key=lambda entry: -len(entry[0])):
         if not words or (len(words) == 1 and words[0] in surnames and one.titles):
             continue
         if len(words) == 1 and one.has(_BEFORE_SURNAMES):
             continue
-        formal = _FORMAL.get(words[0])
+        formal, last = _FORMAL.get(words[0], ""), words[-1] if len(words) > 1 else ""
+        alike = [*bearers[words[0], last], *bearers[formal, last]]
         fuller = [
             other
-            for name, other in full
-            if name[0] in (words[0], formal) and name != words and set(words[1:]) <= set(name)
+            for name, other in alike
+            if len(name) > 1 and name != words and set(words[1:]) <= set(name)
         ]
         if formal and not fuller and len(words) == 1:
-            fuller = [other for name, other in everyone if name == (formal,)]
+            fuller = [other for name, other in alike if name == (formal,)]
         best = _dominant([other for other in fuller if _agree(one, other)])
         if best and not _is_too_familiar(one, best):
             best.absorb(one)
@@ -197,12 +228,16 @@ def _join_surnames(groups: _Groups) -> None:
         for one in short:
             fuller = [other for size, other in family if size > 1 and _agree(one, other)]
             if one.sex == "she":
-                women = [other for other in fuller if other.sex == "she"]
+                women = [other for other in fuller if other.sex == "she" or _presents(other, one)]
                 fuller = [other for other in women if other.has(MARRIED) == one.has(MARRIED)]
             elif (
                 one.sex == "he" and _dominant([man for man in short if man.sex == "he"]) is not one
             ):
                 continue
+            if len(fuller) > 1 and not one.titles:  # "Tom Hale … Hale and his brother, Sam Hale"
+                fuller = [
+                    other for other in fuller if _presents(other, one) and not _meet(one, other)
+                ]
             if len(fuller) == 1 and not _told_apart(one, fuller[0]):
                 fuller[0].absorb(one)
 
@@ -239,6 +274,11 @@ def _stated_aliases(source: Source, found: list[list[Found]]) -> Iterable[tuple[
 
 def _agree(one: _Someone, other: _Someone) -> bool:
     return not (one.sex and other.sex) or one.sex == other.sex
+
+
+def _presents(full: _Someone, short: _Someone) -> bool:
+    """The press gives a full name once, and then the surname alone, for a woman too."""
+    return not short.titles and min(full.scenes, default=inf) <= min(short.scenes, default=0)
 
 
 def _meet(one: _Someone, other: _Someone) -> bool:

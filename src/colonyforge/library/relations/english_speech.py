@@ -7,7 +7,8 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from colonyforge.forges.split import Span
-from colonyforge.library.relations.english_names import KIN, SAYS, could_be
+from colonyforge.library.relations.english_kin import KIN, could_be, plain
+from colonyforge.library.relations.english_names import SAYS
 from colonyforge.library.relations.mentions import SLOT, Candidate, Mention, Mentions, slotted
 from colonyforge.library.relations.result import Tie
 from colonyforge.library.summarize.source import Source
@@ -25,13 +26,12 @@ _ADDRESSED = re.compile(
 )
 _DESCRIBED = re.compile(rf"(?:\b(?:{KIN}|man|woman|girl|boy|[OA]h)|{SLOT}), $")
 _MY = re.compile(rf"\b[Mm]y (?:dear |poor |own )?(?P<kin>{KIN}) (?P<a>{SLOT})(?!['’])")
-_ELDER = "father|mother|papa|mamma|aunt|uncle|sister|brother"
+_ELDER = "father|mother|papa|mamma|dad|m[ou]m|aunt|uncle|sister|brother"
 _CALLS = re.compile(
     rf"(?:, |[“\"])(?:(?:my )?dear )?({_ELDER})[,.?!]"
     rf"|{SLOT} to (?:his|her) ({_ELDER}|wife|husband)[,.]",
     re.I,
 )
-_PLAIN = {"papa": "father", "mamma": "mother"}
 
 
 class _Turn(NamedTuple):
@@ -42,7 +42,7 @@ class _Turn(NamedTuple):
     speaker: Mention
 
 
-def find(source: Source, mentions: Mentions) -> Iterator[Candidate]:
+def find(source: Source, mentions: Mentions, *, is_script: bool) -> Iterator[Candidate]:
     sentences = source.sentences
     paragraphs = groupby(range(len(sentences)), lambda index: sentences[index].paragraph)
     turns = [_turn(source, mentions, list(indexes)) for _, indexes in paragraphs]
@@ -51,6 +51,12 @@ def find(source: Source, mentions: Mentions) -> Iterator[Candidate]:
         for first, second in pairwise(turns)
         if first and second and _follows(source, first, second)
     ]
+    if is_script:  # every speech follows another, so only a reply to a reply says who is meant
+        exchanges = [
+            (first, second)
+            for (first, second), (third, fourth) in pairwise(exchanges)
+            if second is third and first.speaker.person == fourth.speaker.person
+        ]
     for first, second in exchanges:
         for tie in _tie(source, second.speaker, "talks with", first.speaker, first.tag, second.tag):
             yield Candidate(tie, lasting=False, slight=True, guessed=True)
@@ -73,8 +79,7 @@ def _kin_addressed(
     for turn, other in (*exchanges, *((second, first) for first, second in exchanges)):
         for index in turn.sentences:
             for call in _CALLS.finditer(slotted(source.sentences[index].text, mentions[index])[0]):
-                kin = (call[1] or call[2]).lower()
-                kin = _PLAIN.get(kin, kin)
+                kin = plain((call[1] or call[2]).lower())
                 if other.speaker.sex and could_be(kin, other.speaker.sex):
                     held = index, turn.tag, other.tag
                     for tie in _tie(source, other.speaker, f"{kin} of", turn.speaker, *held):
@@ -95,7 +100,9 @@ def _named_by(source: Source, mentions: Mentions, turn: _Turn) -> Iterator[Candi
             if other.form in sentence.narration or len(sentence.open_before) > 1:
                 continue
             if found.re is _MY and could_be(found["kin"], other.sex):
-                ties = _tie(source, other, f"{found['kin']} of", turn.speaker, turn.tag, index)
+                ties = _tie(
+                    source, other, f"{plain(found['kin'])} of", turn.speaker, turn.tag, index
+                )
                 yield from (Candidate(tie, guessed=True) for tie in ties)
             elif found.re is _ADDRESSED and not _DESCRIBED.search(text[: found.start()]):
                 ties = _tie(source, turn.speaker, "speaks to", other, turn.tag, index)

@@ -1,13 +1,15 @@
 """English wordings that state a relation between two named people."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, product
 
 from colonyforge.forges.split import Span
 from colonyforge.library.relations.english_doubt import DOUBT, PRETENCE, is_fact
-from colonyforge.library.relations.english_names import JOB, KIN, SAYS, could_be
+from colonyforge.library.relations.english_kin import KIN, SEVERAL, WHICH, could_be, one_of, plain
+from colonyforge.library.relations.english_names import SAYS
+from colonyforge.library.relations.english_pronouns import owner_of
 from colonyforge.library.relations.mentions import (
     NARRATOR,
     SLOT,
@@ -20,18 +22,14 @@ from colonyforge.library.relations.result import Tie
 from colonyforge.library.relations.titles import MARRIED, is_a, sex_of, title_of
 from colonyforge.library.summarize.source import Source
 
-_REACH = 2  # sentences before the one that states the relation
+_REACH = 2  # sentences before the one that speaks of a spouse
 _A, _B = f"(?P<a>{SLOT})", f"(?P<b>{SLOT})"
 _WHOLE = r"(?!['’]s|['’] )"
-_WHICH = (
-    r"(?:(?:own|only|[eo]lde(?:r|st)|big|younge(?:r|st)|second|third|first|little|old|young|dear(?:est)?"
-    r"|good|best|poor|beloved|favou?rite|intimate|particular|faithful|close|great|new|twin"
-    r"|[\w-]+-year-old) ){0,2}"
-)
-_KIN = rf"{_WHICH}(?P<kin>{KIN})(?![\w'’-])"
-_IS = r"(?:,? (?:who )?(?:is|was|became|had been)|,)(?: now| then| also| still)?"
+_KIN = rf"(?P<which>{WHICH})(?P<kin>{KIN})(?![\w'’-])"
+_DATES = r"(?: \([^()]{4,30}\))?"
+_IS = rf"{_DATES}(?:,? (?:who )?(?:is|was|became|ha[ds] been)|,)(?: now| then| also| still)?"
 # In "he saw Ann's aunt, Tom and Sue", the comma makes a list.
-_NO_LIST = rf"(?!,? (?:and|or) (?:{SLOT}|his|her|the)|, {SLOT})"
+_NO_LIST = rf"(?!,? (?:and|or) (?:{SLOT}|(?:his|her|the)\b(?! (?:\w+ )?\w+,? {SLOT}))|, {SLOT})"
 _NOUNS = [
     re.compile(pattern)
     for pattern in (
@@ -43,29 +41,65 @@ _NOUNS = [
         rf"{_B} (?:has|had) an? {_KIN}(?:,|,? named|,? called) {_A}(?=[,.;]){_NO_LIST}",
         rf"(?<!of ){_A}{_IS} {_B}['’]s? {_KIN}{_NO_LIST}",
         rf"(?<!of ){_A}{_IS} (?:the |an? )?{_KIN} (?:of|to) {_B}{_WHOLE}",
-        rf"^{_A} (?:is|was) the {_KIN} of {SLOT} and {_B}(?=\.)",
+        rf"^{_A}{_IS} the \w+ of {SLOT},? and (?:the )?{_KIN} of {_B}(?=[.;])",
+        rf"^{_A} was born[^{SLOT};]{{0,40}}, (?:the|an?) {_KIN} of {_B}{_WHOLE}",
+        rf"^{_A} (?P<once>used to be) {_B}['’]s? {_KIN}{_NO_LIST}",
         rf"^(?:The|An?) {_KIN} of {_B}(?: in [\w ]+)?, {_A}{_WHOLE}{_NO_LIST}",
         rf"\b(?P<owner>[Hh]is|[Hh]er) {_KIN} {_A}{_WHOLE}",
         rf"\b(?P<owner>[Hh]is|[Hh]er) {_KIN}, {_A}(?=[,.;]){_NO_LIST}",
+        rf"\b(?P<owner>[Hh]is|[Hh]er) {_KIN} (?:is|was) {_A}(?=[.;])",
         rf"{_A}{_IS} (?P<owner>his|her) {_KIN}(?=[,.;]){_NO_LIST}",
     )
 ]
+_ASSERTS = re.compile(" (?:is|was|were|are|became|be|been|has|have|had|married|wed) ")
 _TITLED_KIN = re.compile(rf"{_B}['’]s {_A}{_WHOLE}")
 _PAIRED = re.compile(rf"^{_A} and {_B} (?:were|are|got) (?P<deed>married|engaged|divorced)\b")
 _MUTUAL = re.compile(
-    rf"{_A} and {_B} (?:were|are|became|had been) {_WHICH}"
-    r"(?P<kin>brother|sister|cousin|friend|lover|partner|colleague|neighbou?r|rival)s\b"
+    rf"(?<!of ){_A} and {_B} (?:were|are|became|ha(?:d|ve) been) (?P<which>{WHICH})"
+    r"(?P<kin>brother|sister|sibling|twin|cousin|friend|lover|(?:business )?partner|colleague"
+    r"|co-?worker|(?:class|room|flat|team)mate|neighbou?r|rival)s\b"
 )
-_FAMILY = re.compile(
-    rf"(?<!of )(?P<owners>{SLOT}(?: and {SLOT})?) (?:has|have|had) (?:two|three|four|five) {_WHICH}"
-    r"(?P<kin>son|daughter|child|brother|sister)(?:s|ren)(?:[,:]|,? named|,? called) "
-    rf"(?P<members>(?:{SLOT}, )*{SLOT},? and {SLOT})(?=[,.;])"
+_MEMBERS = rf"(?P<members>(?:{SLOT}, )*{SLOT},? and {SLOT}){_WHOLE}"
+_SEVERAL = rf"(?:(?:two|three|four|five|six|seven) )?(?P<which>{WHICH})(?P<kin>{SEVERAL})"
+_LISTS = [
+    re.compile(pattern)
+    for pattern in (
+        rf"(?<!of )(?P<owners>{SLOT}(?: and {SLOT})?) (?:has|have|had) {_SEVERAL}"
+        rf"(?:[,:]|,? named|,? called) {_MEMBERS}(?=[,.;])",
+        rf"(?<!of )(?P<owners>{SLOT} and {SLOT}) (?:has|have|had) (?:an?|one) {_KIN}"
+        rf"(?:,|,? named|,? called) (?P<members>{SLOT})(?=[,.;]){_NO_LIST}",
+        rf"(?:(?P<owners>{SLOT})['’]s?|\b(?P<owner>[Hh]is|[Hh]er)) {_SEVERAL}"
+        rf"(?:, (?=[^,]*(?:, {SLOT})*,? and {SLOT}[,.;])| |: ){_MEMBERS}",
+        rf"(?<!of )(?P<members>{SLOT})(?:{_IS}| was born[^{SLOT};]{{0,40}},) (?:the |an? )?"
+        rf"(?={WHICH}(?:son|daughter|child|father|mother) of){_KIN} of "
+        rf"(?:the late )?(?P<owners>{SLOT} and {SLOT})(?=\.|, (?:was|were)\b)",
+    )
+]
+_THEY_HAD = r"\b(?:[Tt]hey|[Tt]he couple|[Ww]e) (?:ha(?:d|ve)|raised)"
+_OFFSPRING = [
+    re.compile(pattern)
+    for pattern in (
+        rf"{_THEY_HAD} {_SEVERAL}(?:[,:]|,? named) {_MEMBERS}(?=[,.;])",
+        rf"{_THEY_HAD} (?:an?|one) {_KIN}(?:,|,? named) (?P<members>{SLOT})(?=[,.;]){_NO_LIST}",
+        rf"\b[Tt]heir {_SEVERAL}(?:[,:]| are| were)? {_MEMBERS}",
+        rf"\b[Tt]heir {_KIN}(?: |, (?={SLOT}[,.;]{_NO_LIST}))(?P<members>{SLOT}){_WHOLE}",
+    )
+]
+_CHILD = re.compile(r"(?:grand)?(?:son|daughter|child)|twin")
+_OTHERS = re.compile(
+    r"\b(?:the|his|her|my|some|two) (?:\w+ )?(?:[a-z]+[^\Wsu]s|couple|family)\b", re.I
 )
+_COUPLED = ("married to", "wife of", "husband of")
 _DEEDS = {
-    "married to": "married|marries|(?:was|is|been) married to",
-    "engaged to": "(?:was|is|been|became) (?:engaged|betrothed) to",
+    "married to": "(?:met and )?married|marries|wed|(?:was|is|been)(?: now)? married to",
+    "engaged to": "(?:was|is|been|became)(?: now)? (?:engaged|betrothed) to",
     "works for": "work(?:s|ed) for",
+    "reports to": "reports to",
+    "manages": "manages|supervises",
     "hires": "hired",
+    "dismisses": "sacked|fired",
+    "sues": "sued",
+    "is dating": "(?:was|is|been) dating",
     "divorces": "divorced",
     "loves": "loved|loves|adored|(?:was|is|been|fell|fallen) in love with",
     "hates": "hated|hates|detested|despised|disliked",
@@ -91,20 +125,28 @@ _DEEDS = {
     "|told|asked|addressed|thanked|answered|assured|urged|begged|questioned|interrupted",
 }
 _REPLACES = {"married to": "engaged to", "divorces": "married to"}
+_WHEN = r"(?:(?:In|By) (?:\w+ )?\d{4}|Later|Then|Soon),? "
 _DOES = (
-    rf"(?:^|(?<=[,;:] )|(?<=\b[Bb]ut )|(?<=\b[Ww]hen )|(?<=\b[Tt]hen )|(?<=upon )"
-    rf"|(?<=[Ll]ater )){_A}"
-    rf"(?:, [^{SLOT};“”\"]{{1,80}},| \w+ed [^{SLOT};“”\"]{{0,60}}\band)?"
-    r"(?: had| has)?(?: \w+ly| then)? "
+    rf"(?:^|(?<=[,;:] )|(?<=\b[Bb]ut )|(?<=\b[Ww]hen )|(?<=\b[Tt]hen )|(?<=upon )|(?<=where )"
+    rf"|(?<=[Ll]ater )|(?<=\d{{4}} )|^(?:{SLOT}['’]s|His|Her) {WHICH}(?:{KIN})(?P<aside>,)? )"
+    rf"{_A}{_DATES}(?(aside),)"
+    rf"(?:, who|, [^{SLOT};“”\"]{{1,80}},| \w+ed [^{SLOT};“”\"]{{0,60}}\band)?"
+    r"(?: had| has)?(?: \w+ly| then| now| later)? "
 )
-_DEED = re.compile(rf"{_DOES}(?P<deed>{'|'.join(_DEEDS.values())}) {_B}{_WHOLE}")
+_DESCRIBED = (
+    rf"(?:(?:his|her|{SLOT}['’]s) {WHICH}(?:{KIN})(?: |, (?={SLOT}[,.;]{_NO_LIST}))"
+    r"|an? (?:\w+ ){1,2}(?:named|called) )?"
+)
+_DEED = re.compile(rf"{_DOES}(?P<deed>{'|'.join(_DEEDS.values())}) {_DESCRIBED}{_B}{_WHOLE}")
 _PASSIVE = re.compile(
-    rf"{_DOES}(?:was|is|been) (?:\w+ly )?(?P<deed>adopted|hired|killed|murdered|betrayed|rescued"
-    rf"|saved|arrested|loved|adored|hated|helped|visited|invited|threatened) by {_B}{_WHOLE}"
+    rf"{_DOES}(?:was|is|been) (?:\w+ly )?(?P<deed>adopted|hired|fired|sacked|sued|killed|murdered"
+    rf"|betrayed|rescued|saved|arrested|loved|adored|hated|helped|visited|invited|threatened)"
+    rf" by {_B}{_WHOLE}"
 )
 # "Ann struck Tom as odd", "saved Tom a seat", "married Tom and Sue".
 _OTHER_SENSE = re.compile(
-    rf"(?:struck {SLOT} (?:as|with (?:awe|wonder))|saved {SLOT} (?:an?|the|some)"
+    rf"(?:fired {SLOT} (?:with|up)|struck {SLOT} (?:as|with (?:awe|wonder))"
+    rf"|saved {SLOT} (?:an?|the|some)"
     rf"|married {SLOT} (?:and (?:{SLOT}|[A-Z]\w+)|to|off)|[\w ]+ {SLOT} being)(?!\w)"
 )
 _TOOK = re.compile(rf"{_DOES}(?P<deed>took) {_B}['’]s? (?P<limb>arm|hand)\b")
@@ -115,31 +157,27 @@ _TOGETHER = re.compile(
 )
 _COUPLE = re.compile(rf"{_A} and (?:the )?{_B}")
 _SPOUSE = re.compile(r"\b(?:[Hh]is wife|[Hh]er husband)\b")
-_PRONOUNS = {
-    "his": ("he", re.compile(r"\b(?:he|his|him)\b", re.I)),
-    "her": ("she", re.compile(r"\b(?:she|her)\b", re.I)),
-}
-_SUBJECT = re.compile(
-    r"(?:^|[,;:—] ?|\b(?:but|and|when|while|as|that|then|later|last|day|night|morning|evening"
-    rf"|{SAYS}) )$",
-    re.I,
+_SUBJECT_PRONOUN = re.compile(
+    rf"(?:^(?:{_WHEN})?|, where (?=s?he married))(?P<pronoun>(?P<he>[Hh]e)|[Ss]he) "
 )
-_CREATURE = r"\w*man|girl|boy|lady|baby|fellow|guest|visitor|soldier|lawyer|clerk"
-_CREATURE += "|dog|cat|horse"
-_SOMEBODY = re.compile(rf"\b(?:the|an?|his|her) (?:\w+ )?(?:{KIN}|{JOB}|{_CREATURE})\b")
-_OPENING_PRONOUN = re.compile(r"(?:(He)|She) ")
 _ACCUSATIONS = ("kills", "betrays")
 
 
 def find(source: Source, mentions: Mentions) -> Iterator[Candidate]:
+    couples: list[Tie] = []
     for index, here in enumerate(mentions):
+        found: list[Candidate] = []
+        earlier, couples = couples, []
         if here and not PRETENCE.search(source.sentences[index].text):
             scene = _Scene(source, mentions, index)
-            kin = chain(scene.couples(), scene.nouns(), scene.families(), scene.household())
-            for one in (*kin, *scene.deeds()):
-                # The entailment model cannot tell who "I" is.
-                is_first_person = re.search(rf"{NARRATOR}|\bmy ", one.claim)
-                yield replace(one, claim="") if is_first_person else one
+            found += chain(scene.couples(), scene.nouns(), scene.lists(), scene.household())
+            found += scene.deeds()
+            couples = [one.tie for one in found if one.tie.relation in _COUPLED]
+            found += scene.offspring(earlier, couples)
+        for one in found:
+            # The entailment model cannot tell who "I" is.
+            is_first_person = re.search(rf"{NARRATOR}|\bmy ", one.claim)
+            yield replace(one, claim="") if is_first_person else one
 
 
 class _Scene:
@@ -147,14 +185,25 @@ class _Scene:
 
     def __init__(self, source: Source, mentions: Mentions, index: int) -> None:
         self._sentences, self._mentions, self._index = source.sentences, mentions, index
+        self._first = index
+        """The sentence that names whom an opening pronoun means."""
         self._sentence = source.sentences[index]
         self._text, self._slots = slotted(self._sentence.text, mentions[index])
-        self._subject: Mention | None = None
-        opening = _OPENING_PRONOUN.match(self._text)
-        if opening and (meant := self._owner(0, "his" if opening[1] else "her")):
-            self._subject = replace(meant[1], start=0, end=opening.end() - 1, owns=False)
-            here = [self._subject, *mentions[index]]
-            self._text, self._slots = slotted(self._sentence.text, here)
+        self._subjects: list[Mention] = []
+        self._name_pronouns()
+
+    def _name_pronouns(self) -> None:
+        """Give a slot to a "he" or "she" that is the subject, if it is clear who that is."""
+        here = self._mentions[self._index]
+        for found in _SUBJECT_PRONOUN.finditer(self._sentence.text):
+            start, end = found.span("pronoun")
+            before = [one for one in here if one.start < start]
+            position = len(slotted(self._sentence.text[:start], before)[0])
+            if meant := self._owner(position, "his" if found["he"] else "her"):
+                self._first = min(self._first, meant[0])
+                self._subjects.append(replace(meant[1], start=start, end=end, owns=False))
+                here = [*before, self._subjects[-1], *here[len(before) :]]
+                self._text, self._slots = slotted(self._sentence.text, here)
 
     def couples(self) -> Iterator[Candidate]:
         """Two who share a title and a surname, if they are named as a pair or as spouses."""
@@ -173,32 +222,53 @@ class _Scene:
     def nouns(self) -> Iterator[Candidate]:
         for pattern in (*_NOUNS, _MUTUAL):
             for found in pattern.finditer(self._text):
-                a, kin = self._at(found, "a"), found["kin"]
-                guessed = "owner" in pattern.groupindex
-                if guessed:
-                    owner = self._owner(found.start("owner"), found["owner"], besides=a)
-                else:
-                    owner = self._index, self._at(found, "b")
-                is_asserted = re.search(" (?:is|was|were|are|became|been|has|had) ", found[0])
-                if not (owner and could_be(kin, a.sex)):
-                    continue
-                # "Ann's son Tom" takes the tie for granted, but "Tom is Ann's son" is a claim.
-                if not (is_asserted and self._is_doubted(found, kin)):
-                    index, b = owner
-                    claim = f"{a.form} is the {kin} of {b.form}."
-                    yield Candidate(self._tie(a, b, f"{kin} of", index), claim, guessed=guessed)
+                owners = [self._at(found, "b")] if "b" in pattern.groupindex else []
+                yield from self._kin(found, found["kin"], [self._at(found, "a")], owners)
 
-    def families(self) -> Iterator[Candidate]:
+    def lists(self) -> Iterator[Candidate]:
         """As in "Ann and Tom had two sons, Ben and Sam"."""
-        for found in _FAMILY.finditer(self._text):
-            owners, members = (
-                [one for at, one in self._slots.items() if at in range(*found.span(group))]
-                for group in ("owners", "members")
-            )
-            if not self._is_doubted(found, kin := found["kin"]):
-                for a, b in product(members, owners):
-                    claim = f"{a.form} is the {kin} of {b.form}."
-                    yield Candidate(self._tie(a, b, f"{kin} of"), claim)
+        for found in (one for pattern in _LISTS for one in pattern.finditer(self._text)):
+            members = self._within(*found.span("members"))
+            kin = one_of(found["kin"]) if len(members) > 1 else found["kin"]
+            yield from self._kin(found, kin, members, self._within(*found.span("owners")))
+
+    def offspring(self, earlier: list[Tie], here: list[Tie]) -> Iterator[Candidate]:
+        """In "Ann married Tom. They had a son, Ben", "they" are the one couple just named."""
+        for found in (one for pattern in _OFFSPRING for one in pattern.finditer(self._text)):
+            members, before = self._within(*found.span("members")), self._within(0, found.start())
+            kin = one_of(found["kin"]) if len(members) > 1 else found["kin"]
+            couples = {frozenset((one.a, one.b)): one for one in (here if before else earlier)}
+            if len(couples) != 1 or not _CHILD.fullmatch(kin) or self._is_doubted(found, kin):
+                continue
+            [(parents, couple)] = couples.items()
+            is_ours = found[0].lower().startswith("we ")
+            if is_ours != (NARRATOR in parents) or any(one.person not in parents for one in before):
+                continue
+            lead = self._text[: found.start()] if before else self._sentences[self._index - 1].text
+            if _OTHERS.search(lead):
+                continue
+            span = Span(couple.span.start, self._sentence.span.end)
+            relation = "child of" if kin == "twin" else f"{kin} of"
+            for child, parent in product(members, (couple.a, couple.b)):
+                yield Candidate(Tie(child.person, parent, relation, span), guessed=True)
+
+    def _kin(
+        self, found: re.Match[str], kin: str, members: list[Mention], owners: list[Mention]
+    ) -> Iterator[Candidate]:
+        """Each member is kin to each owner or, if there is none, to whom the pronoun means."""
+        # "Ann's son Tom" takes the tie for granted, but "Tom is Ann's son" is a claim.
+        if _ASSERTS.search(found[0]) and self._is_doubted(found, kin):
+            return
+        first, guessed = self._index, not owners
+        if guessed and (meant := self._owner(found.start("owner"), found["owner"], members)):
+            first, owners = meant[0], [meant[1]]
+        kin = "child" if kin == "twin" and len(members) > 1 else plain(kin)
+        if "former" in found["which"] or "once" in found.re.groupindex:
+            kin = f"former {kin}"
+        for a, b in product(members, owners):
+            if could_be(kin, a.sex):
+                claim = f"{a.form} is the {kin} of {' and '.join(one.form for one in owners)}."
+                yield Candidate(self._tie(a, b, f"{kin} of", first), claim, guessed=guessed)
 
     def household(self) -> Iterator[Candidate]:
         """The kin in "my father" and "Ann's Uncle Tom"."""
@@ -239,30 +309,10 @@ class _Scene:
             yield Candidate(self._tie(a, b, relation), claim, lasting=False, slight=slight)
 
     def _owner(
-        self, position: int, pronoun: str, besides: Mention | None = None
+        self, position: int, pronoun: str, besides: Sequence[Mention] = ()
     ) -> tuple[int, Mention] | None:
-        """Whom "his" or "her" means, if that is a subject just before and nobody else fits."""
-        sex, forms = _PRONOUNS[pronoun.lower()]
-        index, before, slots = self._index, self._text[:position], self._slots
-        if SLOT not in before and index - 1 in self._nearby():
-            index -= 1
-            earlier = self._sentences[index]
-            before, slots = slotted(earlier.text, self._mentions[index])
-            if earlier.narration != earlier.text:
-                return None
-        fitting = [
-            (offset, one)
-            for offset, one in slots.items()
-            if offset < len(before) and one.sex in (sex, "")
-            if not (besides and one.person == besides.person)
-        ]
-        if len({one.person for _, one in fitting}) != 1:
-            return None
-        offset, owner = fitting[0]
-        # An earlier pronoun, or a later "the man", is somebody else who may be the one meant.
-        has_rival = forms.search(before[:offset]) or _SOMEBODY.search(before, offset)
-        is_subject = _SUBJECT.search(before[:offset]) and before[offset + 1 :][:1] not in ("'", "’")
-        return (index, owner) if is_subject and not has_rival else None
+        opening = self._text[:position], self._slots
+        return owner_of(pronoun, opening, self._sentences, self._mentions, self._index, besides)
 
     def _nearby(self) -> list[int]:
         earlier = range(self._index, max(-1, self._index - _REACH - 1), -1)
@@ -273,13 +323,16 @@ class _Scene:
         following = "".join(one.text for one in self._sentences[self._index + 1 : self._index + 2])
         return word not in self._sentence.narration or not is_fact(found, following)
 
+    def _within(self, start: int, end: int) -> list[Mention]:
+        return [one for offset, one in self._slots.items() if start <= offset < end]
+
     def _at(self, found: re.Match[str], group: str) -> Mention:
         return self._slots[found.start(group)]
 
     def _tie(self, a: Mention, b: Mention, relation: str, first: int | None = None) -> Tie:
         first = self._index if first is None else first
-        if self._subject in (a, b):
-            first = min(first, self._index - 1)
+        if a in self._subjects or b in self._subjects:
+            first = min(first, self._first)
         span = Span(self._sentences[first].span.start, self._sentence.span.end)
         return Tie(a.person, b.person, relation, span, _REPLACES.get(relation, ""))
 

@@ -65,5 +65,5 @@ async def _read(ctx: Context, source: Source, gaps: Gaps) -> Graph:
     ties, rejected = await supported(ctx, source, notes.cast, notes.reports)
     note = "Each relation was checked against its quote."
     if left_out := notes.unfounded + rejected:
-        note += f" {left_out} that failed were left out."
+        note += f" Relations left out because the text does not support them: {left_out}."
     return await asyncio.to_thread(Graph.of, text, people, ties, parts, note)

@@ -1,7 +1,8 @@
 """What the rules for each language find: mentions of people, and candidate relations."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from colonyforge.library.relations.result import Person, Tie
@@ -54,6 +55,29 @@ def slotted(text: str, mentions: Sequence[Mention]) -> tuple[str, dict[int, Ment
         result += SLOT + "'s" * mention.owns
         position = mention.end
     return result + text[position:], slots
+
+
+def any_of(names: Iterable[str]) -> re.Pattern[str]:
+    """Finds the longest of the names. They share beginnings, so thousands cost little more."""
+
+    def branches(endings: Iterable[str]) -> str:
+        after = defaultdict(list)
+        for ending in endings:
+            after[ending[:1]].append(ending[1:])
+        ways = [re.escape(first) + branches(rest) for first, rest in after.items() if first]
+        return f"(?:{'|'.join(ways + [''] * ('' in after))})"
+
+    names = set(names) - {""}
+    return re.compile(branches(names) if names else "(?!)")
+
+
+def uses_of(names: set[str], text: str) -> Counter[str]:
+    """How often each name occurs, also inside another, from one pass over the text."""
+    uses: Counter[str] = Counter()
+    longest = Counter(re.findall(f"(?=({any_of(names).pattern}))", text))
+    for name, count in longest.items():
+        uses.update({name[:end]: count for end in range(1, len(name) + 1) if name[:end] in names})
+    return uses
 
 
 def roll(mentions: Mentions) -> list[Person]:

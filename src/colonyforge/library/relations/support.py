@@ -12,6 +12,7 @@ from colonyforge.forges.context import Context
 from colonyforge.forges.split import Span, unwrap
 from colonyforge.grounding import Claim, check
 from colonyforge.library.relations.cast import Cast, Member, bare, spelling
+from colonyforge.library.relations.mentions import any_of
 from colonyforge.library.relations.result import Person, Tie
 from colonyforge.library.summarize.source import Source
 
@@ -65,11 +66,13 @@ def roll(source: Source, cast: Cast) -> list[Person]:
         shortest = [one for one in names if not any(part in one for part in set(names) - {one})]
         counted.append(shortest)
         people.append(Person(name=member.name, aliases=aliases, mentions=0))
+    every = any_of(name for shortest in counted for name in shortest)
+    uses: Counter[str] = Counter()
     for volume in source.volumes(_STRETCH):
-        passage = source.narrowed(volume).passage
-        for person, shortest in zip(people, counted, strict=True):
-            person.mentions += sum(map(passage.count, shortest))
-    return [person.model_copy(update={"mentions": max(1, person.mentions)}) for person in people]
+        uses.update(every.findall(source.narrowed(volume).passage))
+    for person, shortest in zip(people, counted, strict=True):
+        person.mentions = max(1, sum(uses[name] for name in shortest))
+    return people
 
 
 async def supported(

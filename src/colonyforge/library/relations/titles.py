@@ -4,13 +4,14 @@ import re
 
 MISTER = "Mr|Monsieur|M|Herr|Signor|Señor|Mister"
 MARRIED = "Mrs|Madame|Mme|Madam|Frau|Signora|Señora|Lady|Countess|Baroness|Duchess|Marquise"
-MARRIED += "|Comtesse|Queen|Princess|Mother|Aunt|Widow|Mistress|Dame"
+MARRIED += "|Comtesse|Queen|Princess|Mother|Aunt|Widow|Mistress|Dame|Grandma|Granny"
 UNMARRIED = "Miss|Mademoiselle|Mlle|Fräulein|Sister|Ms"
 RANK = (
     "Sir|Lord|Count|Comte|Baron|Duke|Duc|Marquis|Earl|King|Prince|Squire|Master|Father|Uncle"
-    "|Brother|Colonel|Captain|Major|General|Lieutenant|Sergeant|Admiral|Bishop|Abbé|Monseigneur|Don"
+    "|Grandpa|Brother|Colonel|Captain|Major|General|Lieutenant|Sergeant|Admiral|Bishop|Abbé|Monseigneur|Don"
 )
-EITHER = "Dr|Doctor|Professor|Judge|Inspector|Reverend|Rev|Cousin"
+EITHER = "Dr|Doctor|Professor|Judge|Inspector|Reverend|Rev|Cousin|Prof"
+EITHER += "|Senator|Governor|Detective|Pastor|Rabbi"
 TITLE = "|".join((MISTER, MARRIED, UNMARRIED, RANK, EITHER))
 
 _PRONOUN = re.compile(

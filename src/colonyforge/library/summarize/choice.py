@@ -99,13 +99,15 @@ class _Choice:
         about = {index: self._about(excerpt) for index, excerpt in waiting.items()}
         taken = 0
         while waiting and taken != most:
-            best = max(waiting, key=lambda one: self._merit(one, waiting[one], about[one]))
-            longer = self.chosen | waiting.pop(best)
-            says_nothing_new = self.chosen and about[best] <= self._told
-            if not says_nothing_new and extractor.length(extractor.quote(longer)) <= self._limit:
-                self.chosen = longer
-                self._told |= about[best]
-                taken += 1
+            merits = {one: self._merit(one, waiting[one], about[one]) for one in waiting}
+            for best in sorted(merits, key=merits.__getitem__, reverse=True):
+                longer = self.chosen | waiting.pop(best)
+                is_new = not (self.chosen and about[best] <= self._told)
+                if is_new and extractor.length(extractor.quote(longer)) <= self._limit:
+                    self.chosen = longer
+                    self._told |= about[best]
+                    taken += 1
+                    break  # only a choice changes the merits
 
     def _merit(self, index: int, excerpt: frozenset[int], about: set[str]) -> float:
         new = excerpt - self.chosen

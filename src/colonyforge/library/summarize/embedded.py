@@ -41,7 +41,7 @@ _RETELL = (
     "passage end? Answer each in one short sentence."
 )
 _ECHO = re.compile(r"^The (?:main problem.{0,20} is|passage ends(?: with)?) (?:that )?")
-_UNSEEN = "Not shown to the chat model."
+_UNSEEN = "Not among the passages chosen for a close reading."
 
 
 # A bounded field ends a rambling reply tidily, where a token limit would fail it.
@@ -82,12 +82,12 @@ async def summarize(ctx: Context, source: Source, limit: int, question: str, gap
             await asyncio.to_thread(plot.follow, answers, stretch)
         likeliest = sorted(weights, key=plot.weights().__getitem__, reverse=True)[:_CONDENSED]
         extractor.shortened = await asyncio.to_thread(condense, source, likeliest)
-        note = "Smaller models ranked the sentences, and the summary is in the text's own words."
+        note = "The summary quotes the sentences that seemed most important in the whole text."
     else:
         read.update(plot.indexes)
         note = (
-            "The embedded chat model reads only English, so an embedding model chose these "
-            "sentences of the text."
+            "The summary quotes the sentences that seemed most important. "
+            "The choice is rougher when the text is not in English."
         )
     if not source.is_longer(limit * 5 // 2):  # quoting most of a short text would be no summary
         limit = min(limit, max(source.length(str(source.text)) * 2 // 5, 60))

@@ -68,7 +68,7 @@ async def summarize(
     statements, note = await verified(ctx, source, draft, limit)
     if not statements:
         if question and not draft:
-            note = "It found nothing on the question."
+            note = "The model found nothing about the question."
         note += " So these sentences are quoted from the text."
         statements = await extract_without_model(ctx, source, gaps.parts, limit, question)
     return await asyncio.to_thread(Summary.of, statements, source, parts, note)

@@ -27,8 +27,10 @@ _TERM = re.compile(
 )  # a nickname or the like, not speech
 _LAST_MARK = re.compile(r"[.!?…:。！？：]\W*$")
 _LABEL = re.compile(r"[\d〇一二三四五六七八九十年月日。]+|(?:CHAPTER|Chapter) \w+\.")
+_INFLECTED = re.compile(r"\b(?:[a-z]{3,}ed|[A-Z][a-z]+['’]s) ")
 _SAMPLE = 2000  # characters from each twentieth of the text, to tell its language
 _SURROUNDINGS = 3000  # characters; a pronoun or a speaker is not looked for further back
+_DEEPEST = 4  # quotations within quotations; any more are marks that were never closed
 _LONGEST_WORD = 20  # characters; so that a line with no spaces is not one word
 _LONGEST_SENTENCE = 1200  # characters; beyond this the text simply has no full stops
 
@@ -45,6 +47,10 @@ class Sentence:
     open_after: str
     outside_tale: bool
     """Most of the text is one character's tale, and this is not part of it: another "I" speaks."""
+
+    @property
+    def has_speech(self) -> bool:
+        return self.narration != _TERM.sub(r"\1\2", self.text)
 
     @property
     def closing_marks(self) -> str:
@@ -64,7 +70,7 @@ class Source:
         self.chinese = is_chinese(
             " ".join(text[at : at + _SAMPLE] for at in range(0, len(text), step))
         )
-        self.english = not self.chinese and is_english(text[: 10 * _SAMPLE])
+        self.english = not self.chinese and _is_english(text[: 10 * _SAMPLE])
         self.space = "" if self.chinese else " "
         self.unit = "characters" if self.chinese else "words"
 
@@ -152,6 +158,11 @@ class Source:
         return range(first, max(after, first + 1))
 
 
+def _is_english(text: str) -> bool:
+    """A terse family record has few function words, but many possessives and past tenses."""
+    return is_english(text) or len(text.split()) <= 10 * len(_INFLECTED.findall(text))
+
+
 class _Block(NamedTuple):
     """A paragraph."""
 
@@ -219,7 +230,7 @@ def _scan(text: str, still_open: str) -> tuple[str, str]:
         elif mark in _CLOSERS and not (mark in "'\"" and _is_letter(before)):
             if not still_open:
                 narration.append(text[position : found.start()])
-            still_open += mark
+            still_open = (still_open + mark)[:_DEEPEST]
     if not still_open:
         narration.append(text[position:])
     return " ".join(narration).strip(), still_open

@@ -36,14 +36,17 @@ async def verified(
     There may be none.
     """
     if not draft:
-        return [], "It wrote nothing that the text bears out."
+        return [], "The model wrote nothing that the text supports."
     cited = [span for statement in draft for span in statement.spans]
     extractor = await asyncio.to_thread(lambda: Extractor(source.near(cited)))
     draft = [_with_context(statement, extractor) for statement in draft]
     claims = [_claim(statement, extractor) for statement in draft]
     first, *verdicts, second, third = await check(ctx, [DECOYS[0], *claims, *DECOYS[1:]])
     if first.supported or second.supported or third.supported:
-        return [], "As a judge it approved a claim known to be false."
+        return (
+            [],
+            "The model's own summary was not trusted, because it passed a false test statement.",
+        )
 
     # A sentence that opens with a pronoun stands or falls with the one before it.
     passages: list[list[Statement]] = []
@@ -62,13 +65,13 @@ async def verified(
     while passages and extractor.length(_flatten(passages)) > limit:
         del passages[(len(passages) - 1) // 2 or -1]  # the beginning and the end matter most
     if not passages:
-        return [], "Nothing that it wrote was both supported and short enough."
+        return [], "Nothing that the model wrote was both supported by the text and short enough."
 
     for statement in failed:
         passages = _with_quotation(passages, statement, extractor, limit)
     note = "Each sentence was checked against the lines that it cites."
     if failed:
-        note += f" {len(failed)} that failed gave way to the text's own words or were left out."
+        note += f" Sentences that failed, and were replaced by a quote or left out: {len(failed)}."
     return _flatten(passages), note
 
 
