@@ -93,7 +93,7 @@ def find(source: Source) -> Mentions:
     names = {name for name in names if 2 * uses[name] >= uses[name[1:]]}
     names |= {name for name in _speakers(text) if not {name[1:], name[:-1]} & names}
     names |= {found[1] + found[2] for found in _INTRODUCED.finditer(text)}
-    names |= {name for name in _relatives(text) if name[:-1] not in names}
+    names = _with_relatives(names, text)
     people = {name: name for name in sorted(names)} | _aliases(text, names)
     forms = any_of(people)
     mentions = [
@@ -123,9 +123,13 @@ def _is_plausible(name: str) -> bool:
     return bool(surname_of(name)) and not _COMMON.fullmatch(name)
 
 
-def _relatives(text: str) -> set[str]:
+def _with_relatives(names: set[str], text: str) -> set[str]:
     """A modern name straight after a kin word needs no other sign."""
-    return set(filter(_is_plausible, _RELATIVE.findall(text)))
+    found = set(filter(_is_plausible, _RELATIVE.findall(text)))
+    uses = uses_of(names | found, text)
+    # 苏建 is only part of 苏建军 if it never stands without the 军.
+    whole = names - {name[:-1] for name in found if uses[name[:-1]] == uses[name]}
+    return whole | {name for name in found if name[:-1] not in whole}
 
 
 def _familiar(text: str) -> set[str]:
