@@ -275,6 +275,41 @@ def test_a_diff_shows_an_approver_no_forge_that_only_admins_may_read(serve, mode
     assert statuses == [403, 202]
 
 
+def test_the_whole_text_of_such_a_forge_is_kept_from_auditors_and_from_a_rollback(
+    serve, model, write
+):
+    guarded = '# mcp key: platypus\n# env: {API_KEY: "${NOTES_KEY}"}\n' + "#\n" * 5
+    write("colonies/one/forges/ask.yaml", guarded + ASK.format("one", "Say"))
+    server = serve(**model.env)
+    change = propose(server, changes={"forges": {"one": guarded + ASK.format("one", "Sing")}})[1]
+    assert approve(server, change) == 200
+    path, terms = change["change_id"], {"change_reason": "undo", "approver_id": "approver"}
+    (applied,) = history(server)
+    for seen in (
+        f"evidence/{path}",
+        f"config/changes/{path}",
+        f"evidence/{applied['evidence_id']}/receipt",
+    ):
+        assert "platypus" not in json.dumps(server.send("GET", f"/v1/{seen}", who="auditor"))
+    statuses = [
+        server.send("POST", f"/v1/config/changes/{path}/rollback", terms, who)[0]
+        for who in ("other:approver", "admin")
+    ]
+    assert statuses == [403, 202]
+
+
+def test_a_change_does_not_copy_a_secret_into_the_ledger(serve, model, write):
+    write("colonies/one/forges/ask.yaml", ASK.format("one", "Say") + '# token: "platypus"')
+    status, answer = propose(serve(**model.env), changes={"forges": {"one": "prompt: Go."}})
+    assert (status, "ask.yaml:3: " in answer["error"]["message"]) == (400, True)
+
+
+def test_spaces_around_a_name_do_not_make_another_approver(serve, model):
+    server = serve(**model.env)
+    assert propose(server, approver_id="admin ")[0] == 400
+    assert approve(server, propose(server, approver_id=" approver")[1]) == 200
+
+
 def test_a_model_cannot_be_proposed_where_it_would_be_outranked(serve, model):
     server = serve(**model.env)
     approve(server, propose(server, changes={"model": "openai:other"})[1])

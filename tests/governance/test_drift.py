@@ -94,7 +94,8 @@ def check(runtime, colony="desk"):
 
 async def approve(runtime, colony="desk", **changes):
     desk = Changes(runtime)
-    change = await desk.propose(colony, changes, Terms("one", "other", "wanted"), None)
+    terms = Terms(Identity("one", "approver"), "other", "wanted")
+    change = await desk.propose(colony, changes, terms, None)
     await desk.approve(change, Identity("other", "approver"))
 
 

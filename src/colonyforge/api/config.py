@@ -10,7 +10,6 @@ from colonyforge.api.operations import ANYONE, Id, Limit, Name, Reason, Session,
 from colonyforge.colonies.control import HISTORY
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.governance.changes import Changes, Terms
-from colonyforge.governance.forge_files import forge_texts, may_hold_secret
 from colonyforge.ledger import Evidence, format_time
 
 Approver = Annotated[str, Field(min_length=1, max_length=100, pattern=r"\S")]
@@ -61,12 +60,7 @@ async def propose_change(
 
     With `config`, it is refused unless that is still the colony's configuration.
     """
-    desk, terms = Changes(session.runtime), Terms(session.identity.name, approver_id, change_reason)
-    if isinstance(forges := changes.get("forges"), dict):
-        # Its diff shows the present texts, so only those who may read them can propose it.
-        texts = forge_texts(await desk.colony(colony), session.runtime.project.snapshot)
-        guarded = any(may_hold_secret(texts.get(name, "")) for name in forges)
-        session.identity.require("admin" if guarded else "approver")
+    desk, terms = Changes(session.runtime), Terms(session.identity, approver_id, change_reason)
     return desk.describe(desk.get(await desk.propose(colony, changes, terms, config)))
 
 
@@ -106,9 +100,7 @@ async def roll_back_change(
     session: Session, id: Id, change_reason: Reason, approver_id: Approver
 ) -> dict[str, Any]:
     """Propose to undo an applied change. That needs approval like any other."""
-    desk, terms = Changes(session.runtime), Terms(session.identity.name, approver_id, change_reason)
-    if desk.get(id).payload["snapshot"]:
-        session.identity.require("approver")
+    desk, terms = Changes(session.runtime), Terms(session.identity, approver_id, change_reason)
     return desk.describe(desk.get(await desk.propose_rollback(id, terms)))
 
 

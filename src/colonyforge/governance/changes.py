@@ -5,7 +5,7 @@ running server, and names no colony.
 """
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack, suppress
 from itertools import islice
 from typing import Any, NamedTuple
@@ -16,8 +16,8 @@ from colonyforge.colonies.settings import parameter_name, with_overrides
 from colonyforge.colonies.snapshot import Snapshot
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.governance import differences
-from colonyforge.governance.forge_files import forge_files, tentatively
-from colonyforge.ledger import Entry, Evidence, Record, Taken, format_time
+from colonyforge.governance.forge_files import forge_files, may_hold_secret, tentatively
+from colonyforge.ledger import Entry, Evidence, Policy, Record, Taken, format_time
 from colonyforge.ledger.backlog import backlog
 from colonyforge.router.access import RESERVED_NAMES, Identity
 from colonyforge.router.project import Project
@@ -34,7 +34,7 @@ _DECIDING = "deciding"
 class Terms(NamedTuple):
     """Who asks for a change, whom they ask, and why."""
 
-    by: str
+    by: Identity
     approver: str
     reason: str
 
@@ -72,6 +72,8 @@ class Changes:
         if config not in (None, colony.setting.config):
             message = "The configuration has moved since you read it. Look at what has changed."
             raise ColonyError("config_conflict", message)
+        if "forges" in changes:  # or its refusals would tell a caller about the colony's files
+            terms.by.require("approver")
         overrides, files = requested_values(colony, changes)
         return await self._propose(colony, overrides, files, terms, submitted=files)
 
@@ -159,14 +161,17 @@ class Changes:
         overrides: dict[str, Any],
         files: Mapping[str, str | None],
         terms: Terms,
-        submitted: Iterable[str] = (),
+        submitted: Collection[str] = (),
     ) -> str:
-        by, approver, reason = terms
+        by, approver, reason = terms.by.name, terms.approver.strip(), terms.reason
         if approver in (by, *RESERVED_NAMES) and not self._runtime.dev:
             message = "The approver must be a token's name, and not the requester's. Name another."
             raise ColonyError("invalid_input", message)
         before, head = self._runtime.project.snapshot, self._control.head(colony.name)
-        after = before.with_texts(files)
+        after, earlier = before.with_texts(files), {path: before.text(path) for path in files}
+        if files:  # the diff shows the requester each text that they did not send themselves
+            unseen = [*earlier.values(), *(files[path] for path in files if path not in submitted)]
+            terms.by.require("admin" if any(map(may_hold_secret, unseen)) else "approver")
         wanted = with_overrides(colony.written, overrides).model_dump()
         found = control.differences(colony.file.model_dump(), wanted)
         found += differences.of_files(before, after)
@@ -175,6 +180,9 @@ class Changes:
         if wanted["model"] != colony.file.model:
             check_model(self._runtime, wanted["model"])
         diff = differences.whole_diff(before, after, submitted)
+        texts = [*earlier.items(), *files.items()]
+        for path, text in texts:
+            differences.refuse_secrets(path, text)
         # A value that the approver is not shown must not come to outrank colony.yaml.
         shown = {*colony.overrides, *(each["parameter"] for each in found)}
         payload = {
@@ -184,9 +192,11 @@ class Changes:
             "overrides": {name: value for name, value in overrides.items() if name in shown},
             "files": files,
             "snapshot": after.digest if files else None,
-            "was": {"overrides": colony.overrides, "files": {p: before.text(p) for p in files}},
+            "was": {"overrides": colony.overrides, "files": earlier},
         }
         record = Record("change", "proposed", colony.name, by)
+        if any(may_hold_secret(text) for _, text in texts):
+            record.policy = Policy(roles=("admin",))
         # The same proposal again, to any server, is the one that waits.
         key = self._ledger.key("proposal", colony.name, by, payload)
         last = self._ledger.latest(key)

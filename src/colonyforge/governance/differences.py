@@ -1,5 +1,6 @@
 """What an approver is shown of a change to files. It must be all that the change does."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import PurePosixPath
@@ -10,6 +11,8 @@ from colonyforge.colonies.snapshot import MAX_DIFF, Snapshot
 from colonyforge.errors import ColonyError
 
 Differences = list[dict[str, Any]]
+
+_QUOTED_VARIABLE = re.compile(r"""(["'])(\$\{\w+\})\1""")
 
 
 def of_files(before: Snapshot, after: Snapshot) -> Differences:
@@ -50,17 +53,39 @@ def colonies_reached(before: Snapshot, after: Snapshot) -> list[str]:
 
 def whole_diff(before: Snapshot, after: Snapshot, submitted: Iterable[str]) -> str:
     """The diff, unless it would keep from the approver a new line of the `submitted` files."""
-    if len(diff := before.diff(after)) > MAX_DIFF:
-        message = f"An approver is shown at most {MAX_DIFF:,} characters. Propose it in parts."
-        raise ColonyError("too_large", message)
-    added = {line[1:] for line in diff.splitlines() if line.startswith("+")}
+    diff = _uncut(before, after)
     for name in submitted:
-        known = added | set((before.text(name) or "").splitlines())
-        for number, line in enumerate((after.text(name) or "").splitlines(), 1):
+        known = set((before.text(name) or "").splitlines())
+        for number, line in _masked(name, after.text(name)):
             if line not in known:
                 message = (
                     f"{name}:{number}: this looks like a secret, so the approver would not be "
-                    "shown it. Keep a secret in a variable, and reword anything else."
+                    "shown it. Name a variable, as ${NAME} with no quotes, or reword it."
                 )
                 raise ColonyError("invalid_input", message)
+    return diff
+
+
+def refuse_secrets(name: str, text: str | None) -> None:
+    """A change keeps each file's text before and after, and the ledger must hold no secret."""
+    for number, _ in _masked(name, text and _QUOTED_VARIABLE.sub(r"\2", text)):
+        message = (
+            f"{name}:{number}: this looks like a secret, and a change would record it. "
+            "Edit the file itself, and keep the secret in a variable."
+        )
+        raise ColonyError("invalid_input", message)
+
+
+def _masked(name: str, text: str | None) -> list[tuple[int, str]]:
+    """The numbered lines that a diff would not show as they are."""
+    alone = Snapshot({name: text.encode()} if text else {})
+    shown = set(_uncut(Snapshot({}), alone).splitlines())
+    lines = enumerate((alone.text(name) or "").splitlines(), 1)
+    return [(number, line) for number, line in lines if f"+{line}" not in shown]
+
+
+def _uncut(before: Snapshot, after: Snapshot) -> str:
+    if len(diff := before.diff(after)) > MAX_DIFF:
+        message = f"An approver is shown at most {MAX_DIFF:,} characters. Edit the file itself."
+        raise ColonyError("too_large", message)
     return diff

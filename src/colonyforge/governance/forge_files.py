@@ -22,9 +22,9 @@ def forge_texts(colony: Colony, snapshot: Snapshot) -> dict[str, str]:
     return {name: text for name, path in paths.items() if path and (text := snapshot.text(path))}
 
 
-def may_hold_secret(text: str) -> bool:
+def may_hold_secret(text: str | None) -> bool:
     """An MCP server's command, address or variables may."""
-    return "mcp" in text or redact(text) != text
+    return text is not None and ("mcp" in text or redact(text) != text)
 
 
 def forge_files(colony: Colony, forges: Any) -> dict[str, str | None]:
