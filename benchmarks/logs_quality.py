@@ -7,16 +7,20 @@ import os
 import subprocess
 import tempfile
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from benchmarks import logs_products
 from benchmarks.harness import python
 from benchmarks.logs_cases import CASES, write_case
 from benchmarks.logs_scenes import FORMATS, Scene
 
 SAMPLES = ("Apache", "BGL", "HDFS", "Linux", "OpenSSH")
+
+# Logs, and the stage that each line of the intrusion tells, by line number.
+Written = tuple[list[str], dict[int, str]]
 
 
 def accuracy(found: list[Hashable], truth: list[Hashable]) -> float:
@@ -77,46 +81,60 @@ def verdict(scene: Scene, findings: Iterable[dict[str, Any]]) -> str:
     return "missed"
 
 
-def chains(size: int, seed: int) -> None:
+def survey(*texts: str) -> list[Any]:
     from colonyforge import File
     from colonyforge.library.logs.survey import Survey
 
+    with closing(Survey([File(text=text) for text in texts])) as reader:
+        list(reader.read_all())
+        return reader.findings()
+
+
+def alarms(findings: list[Any]) -> int:
+    return sum(finding.severity in ("high", "critical") for finding in findings)
+
+
+def chains(size: int, seed: int) -> None:
     print("| Format | One address | Many addresses | No intrusion |\n|---|---|---|---|")
     for form in FORMATS:
         cells = []
         for intrusion in ("one", "many", "none"):
             scene = Scene(form, size, seed, intrusion=intrusion)
-            with closing(Survey([File(text="\n".join(scene))])) as survey:
-                list(survey.read_all())
-                findings = survey.findings()
-            alarms = sum(finding.severity in ("high", "critical") for finding in findings)
+            findings = survey("\n".join(scene))
             found = verdict(scene, [finding.model_dump() for finding in findings])
-            cells.append(f"{alarms} alarms" if intrusion == "none" else found)
+            cells.append(f"{alarms(findings)} alarms" if intrusion == "none" else found)
         print(f"| {form} |", " | ".join(cells), "|", flush=True)
 
 
-def cases() -> None:
-    from colonyforge import File
-    from colonyforge.library.logs.survey import Survey
-
-    def findings(name: str, attack: bool) -> tuple[list[Any], dict[int, str]]:
-        with tempfile.TemporaryDirectory() as folder:
-            paths, planted = write_case(name, Path(folder), attack=attack)
-            files = [File(text=Path(path).read_text(encoding="utf-8")) for path in paths]
-        with closing(Survey(files)) as survey:
-            list(survey.read_all())
-            return survey.findings(), planted
-
+def score(names: Iterable[str], write: Callable[[str, bool], Written]) -> None:
     print("| Case | Rank | Severity | Stages cited | Alarms if benign |\n|---|--:|---|--:|--:|")
-    for name in CASES:
-        found, planted = findings(name, attack=True)
+    for name in names:
+        texts, planted = write(name, True)
+        found = survey(*texts)
         cited = [{planted[line] for line in one.lines if line in planted} for one in found]
         best = max(range(len(found)), key=lambda rank: len(cited[rank]), default=None)
         cells = "missed | | 0"
         if best is not None and cited[best]:
             cells = f"{best + 1} | {found[best].severity} | {len(cited[best])}"
-        alarms = sum(one.severity in ("high", "critical") for one in findings(name, False)[0])
-        print(f"| {name} | {cells}/{len(set(planted.values()))} | {alarms} |", flush=True)
+        false = alarms(survey(*write(name, False)[0]))
+        print(f"| {name} | {cells}/{len(set(planted.values()))} | {false} |", flush=True)
+
+
+def cases() -> None:
+    def write(name: str, attack: bool) -> Written:
+        with tempfile.TemporaryDirectory() as folder:
+            paths, planted = write_case(name, Path(folder), attack=attack)
+            return [Path(path).read_text(encoding="utf-8") for path in paths], planted
+
+    score(CASES, write)
+
+
+def products(size: int, seed: int) -> None:
+    def write(name: str, attack: bool) -> Written:
+        text, planted = logs_products.tell(name, size, attack=attack, seed=seed)
+        return [text], planted
+
+    score(logs_products.FORMATS | logs_products.HELD_OUT, write)
 
 
 def scale(form: str, size: int, seed: int) -> None:
@@ -146,7 +164,7 @@ def scale(form: str, size: int, seed: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", choices=["grouping", "chains", "cases", "scale"])
+    parser.add_argument("run", choices=["grouping", "chains", "cases", "products", "scale"])
     parser.add_argument("--lines", type=int, default=20_000)
     parser.add_argument("--format", choices=list(FORMATS), default="cloud")
     parser.add_argument("--seed", type=int, default=0)
@@ -157,5 +175,7 @@ if __name__ == "__main__":
         chains(options.lines, options.seed)
     elif options.run == "cases":
         cases()
+    elif options.run == "products":
+        products(options.lines, options.seed)
     else:
         scale(options.format, options.lines, options.seed)

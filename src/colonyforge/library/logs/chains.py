@@ -83,19 +83,26 @@ class Linker:
 
     def leads(self) -> Iterator[Lead]:
         """Chains, and then the grave deeds that belong to none. No line is told twice."""
-        found = filter(
-            None, map(self._chain, find_entries(self._events, self._actions, self._common))
-        )
+        entries = find_entries(self._events, self._actions, self._common)
+        trails = [(entry, self._follow(entry)) for entry in entries]
+        trails.sort(key=lambda pair: -pair[0].weight - self._weigh(pair[1], pair[0].event))
         told: set[Event] = set()
-        for lead in sorted(found, key=lambda lead: -lead.weight):
-            deeds = {event for event in lead.events if event.kind in (*ACTIONS, "login")}
-            if 2 * len(deeds & told) < len(deeds):
-                told |= deeds
+        for entry, trail in trails:
+            # Deeds belong to the likeliest way in, and not also to the owner's mistyped login.
+            after = [event for event in trail if event not in told]
+            if entry.event not in told and (lead := self._chain(entry, after)):
+                told.update(lead.events)
                 yield lead
-        by_doer = defaultdict(list)
+        by_doer, repeated = defaultdict(list), defaultdict(list)
         for action in self._actions:
-            if action not in told and action.kind != "command" and action.cue not in self._common:
+            if action in told or action.kind == "command":
+                continue
+            if action.cue not in self._common:
                 by_doer[action.doer].append(action)
+            elif action.grave:  # a back door is no routine for being used daily, or by many
+                repeated[action.cue].append(action)
+        for cue, alike in repeated.items():
+            yield Lead(f"{_story(alike).capitalize()}, again and again: {cue}", "medium", 3, alike)
         for doer, deeds_of in by_doer.items():
             weight = self._weigh(deeds_of, deeds_of[0])
             is_grave = any(deed.grave for deed in deeds_of)
@@ -104,8 +111,7 @@ class Linker:
                 is_high = weight >= (5 if is_grave else 8)
                 yield Lead(title, "high" if is_high else "medium", weight, deeds_of)
 
-    def _chain(self, entry: Entry) -> Lead | None:
-        after = self._follow(entry)
+    def _chain(self, entry: Entry, after: list[Event]) -> Lead | None:
         deeds = self._weigh(after, entry.event)
         weight, start = entry.weight + deeds, entry.event
         if weight < (3.5 if entry.weight >= 3.5 else 5) or (entry.weight < 1 and deeds < 5):

@@ -10,12 +10,13 @@ _TIME = r"\d\d?:\d\d:\d\d(?:[.,]\d+)?(?: [AP]M)?(?:Z| ?[+-]\d\d:?\d\d)?"
 STAMP = "|".join(
     [
         rf"\d{{4}}[-/.]\d\d[-/.]\d\d[T _]{_TIME}",
+        rf"\d{{4}}年\d\d?月\d\d?日 {_TIME}",
         rf"\d\d?[-/ ]{MONTH}[-/ ]\d{{4}}[: ]{_TIME}",
         rf"\d\d?[/.]\d\d?[/.]\d{{4}},? {_TIME}",
         rf"{MONTH} +\d\d?,?(?: \d{{4}})? {_TIME}(?: 20\d\d\b)?",
     ]
 )
-EPOCH = r"\b1[0-9]{9}(?:[0-9]{3})?\b"
+EPOCH = r"\b1[0-9]{9}(?:[0-9]{3}){0,3}\b"  # in seconds, down to nanoseconds
 _PARTS = re.compile(
     r"(.*?)[T _:](\d\d?):(\d\d):(\d\d)(?:[.,]\d+)?( [AP]M)?(?: ?([+-]\d\d):?(\d\d)|Z)?( \d{4})?$"
 )

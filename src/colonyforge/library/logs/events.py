@@ -20,6 +20,18 @@ _INDEXES = {
     "by_user": "(user, kind, time, address)",
     "by_both": "(address, user, kind, time) WHERE kind = 'login' OR kind = 'failure'",
 }
+# People who mistype try again at once. A failure that very many meet, who all get in at other
+# times, and that strangers never meet, is some other fault in the words of a failed login.
+_NOT_AT_LOGIN = """UPDATE events SET kind = 'other' WHERE kind = 'failure' AND pattern IN (
+    WITH met AS (SELECT pattern, address, user, min(time) AS first FROM events NOT INDEXED
+        WHERE kind = 'failure' AND address != '' GROUP BY pattern, address, user),
+    fared AS MATERIALIZED (SELECT pattern,
+        EXISTS (SELECT 1 FROM events WHERE address = met.address AND user = met.user
+            AND kind = 'login') AS known,
+        EXISTS (SELECT 1 FROM events WHERE address = met.address AND user = met.user
+            AND kind = 'login' AND time BETWEEN first AND first + 120) AS retried FROM met)
+    SELECT pattern FROM fared GROUP BY pattern
+    HAVING sum(known) >= 20 AND avg(known) > 0.75 AND avg(retried) < 0.05)"""
 # A gateway or a shared account has millions of events, too many to search again for each suspect.
 # So these are worked out once: the columns to search by, and the rows.
 _DIGESTS = {
@@ -123,6 +135,7 @@ class Events:
                 AND cue != 'accepted' GROUP BY address
                 HAVING sum(cue = 'redirect') BETWEEN 1 AND sum(cue = 'page') / 8)"""
         )
+        self.query(_NOT_AT_LOGIN)
         for name, (keys, rows) in _DIGESTS.items():
             self.query(f"DROP TABLE IF EXISTS {name}")
             self.query(f"CREATE TABLE {name} AS {rows}")

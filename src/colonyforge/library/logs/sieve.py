@@ -22,7 +22,7 @@ class Sieve:
         events = lines.filter(_kind.is_not_null() | rare).with_columns(fields.address())
         # Lines that a rule has dismissed have a cue and no kind.
         ordinary = lines.filter(pl.col("cue").is_null() & ~rare).with_columns(
-            address=pl.col("line").str.extract(r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}", 0)
+            fields.first_address()
         )
         # Everyone meets a missing page. It is probing only where an address meets little else.
         served = ordinary["address"].value_counts(name="served")

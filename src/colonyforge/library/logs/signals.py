@@ -6,8 +6,8 @@ from colonyforge.library.logs import vocabulary as say
 
 _STATUS = r"""(?i)(?:HTTP/[\d.]+\\?"? |(?:(?:status|response)(?:[_.]?code)?|\bcode)"?\s*[=:]\s*"?|\b(?:GET|POST|PUT|PATCH|DELETE) /\S* (?:-> )?)([1-5]\d\d)\b"""  # noqa: E501
 _EVENT_ID = r"""(?i)\bevent(?:[_ .]|":\s*\{")?(?:id|code)"?\s*[=:>]?\s*"?(\d{4,5})\b"""
-_LARGE = r"""(?i)(?:HTTP/[\d.]+" 2\d\d |(?:bytes|size|sent|length)\w*"?\s*[=:]\s*"?)(\d{8,})\b|\b(\d{8,}) bytes|\b(?:sent|\w+loaded|transferred|copied) (?:\d+(?:\.\d+)? ?Gi?B|\d{3,}(?:\.\d+)? ?Mi?B)\b"""  # noqa: E501
-_SWITCH = r"""(?i)\buid=0\b|chmod \d+|-u ?0\b|(?:success|ok|result)"?\s*[=:]\s*"?0\b|%[0-9a-f]{2}"""
+_LARGE = r"""(?i)(?:HTTP/[\d.]+" 2\d\d |(?:(?:bytes|size|sent|length)\w*|\bout)"?\s*[=:]\s*"?)(\d{8,})\b|\b(\d{8,}) bytes|\b(?:sent|\w+loaded|transferred|copied) (?:\d+(?:\.\d+)? ?Gi?B|\d{3,}(?:\.\d+)? ?Mi?B)\b"""  # noqa: E501
+_SWITCH = r"""(?i)(?:\buid|enabled)=0\b|chmod \d+|-u ?0\b|(?:success|ok|result)"?\s*[=:]\s*"?0\b|%[0-9a-f]{2}"""  # noqa: E501
 _PATH = r"""(?i)(?:\b(?:GET|POST|PUT|PATCH|DELETE|HEAD) |(?:path|ur[il]|request|endpoint)\w*"?\s*[=:]\s*"?)(?:https?://[^/\s]+)?(/[^\s"]*)"""
 _ESCAPES = {"%2e": ".", "%2f": "/", "%27": "'", "%20": " ", "%3c": "<", "%3b": ";", "\\/": "/"}
 _ESCAPES |= {"%24": "$", "%7b": "{", "%28": "(", "%7c": "|"}
@@ -63,7 +63,12 @@ def _prose() -> pl.Expr:
     unsuccessful = r"""(?i)\b(?:success\w*|succeeded|ok|allowed|authenticated|granted)"?\s*[=:]\s*"?(?:false|no|0)\b"""  # noqa: E501
     unset = r"""(?i)[A-Za-z0-9_]+"?\s*[=:]\s*(?:""|"?(?:null|none|false|no|0)\b)"""
     # An account that is called admin is no change of privilege.
-    incidental = r"""(?i)\bmfa\w+|(?:\buser_?name|\buser|actor|\bby)[ "'=:]+(?:admin\w*|root)\b"""
+    incidental = say.either(
+        r"""(?i)(?:\buser_?name|\buser|actor|\bby)[ "'=:]+(?:admin\w*|root)\b""",
+        # Nor do the names of these fields, or of the functions in a stack trace, tell of a deed.
+        r"\bmfa\w+|\bauth\w+(?:context|step|details|provider)\b",
+        r"\bat [A-Za-z0-9_$.<>/]+\([A-Za-z0-9_ .:]*\)",
+    )
     return (
         _line.str.replace_all(ascii_only(unsuccessful), " failed ")
         .str.replace_all(ascii_only(unset), " ")
@@ -101,7 +106,8 @@ def _large() -> pl.Expr:
 
 
 def _request_rules() -> list[Rule]:
-    served, changes = _status < 300, _has(_line, say.word("POST|PUT|PATCH"))
+    served = _status < 300
+    changes = _has(_line, say.word('POST|PUT|PATCH|verb": ?"(?:create|update|patch)'))
     signs_in = changes & _has(_path, say.LOGIN_PATH)
     shows_form_again = (_status == 200) & _has(_path, "wp-login|xmlrpc")
     names_user = _has(_line, r"^\S+ \S+ [^\s-]\S* \[")
@@ -113,7 +119,7 @@ def _request_rules() -> list[Rule]:
         ("failure", _where(signs_in & shows_form_again | names_user & (_status == 401), "refused")),
         ("login", _where(signs_in & served, "page")),
         ("login", _where(signs_in & (_status < 400), "redirect")),
-        ("secrets", _where(served, _find(_path, say.SECRET_PATH))),
+        ("secrets", _where(served, _find(_path, f"{say.SECRET_PATH}|{say.SECRET_STORE_PATH}"))),
         ("probe", _where(_status >= 400, _find(_path, f"{say.SECRET_PATH}|{say.SCANNED_PATH}"))),
         ("probe", _find(_lower, say.SCANNER)),
         ("miss", _where(_status.is_between(400, 405), _path)),
@@ -133,10 +139,12 @@ def _message_rules() -> list[Rule]:
     runs_command = _has(_lower, say.ANY_COMMAND)
     went_wrong = refused | _has(_words, r"\b(?:result|status|outcome|log ?in) error\b")
     failed = went_wrong & signing_in & ~_has(_words, say.OUTAGE) | _has(_words, say.UNKNOWN_USER)
+    failed &= ~_has(_words, say.OTHER_BUSINESS)
     failure = pl.when(_has(_lower, say.ECHO)).then(pl.lit("echo")).otherwise(pl.lit("refused"))
     stranger = _has(_lower, say.STRANGER)
     accepted = signing_in & _has(_words, say.ACCEPTED) | _has(_words, say.SESSION_BEGINS)
     accepted = (accepted | _has(_words, say.LOGIN_EVENT)) & ~went_wrong
+    accepted &= ~_has(_words, f"{say.NOT_A_LOGIN}|{say.OTHER_BUSINESS}")
     return [
         ("failure", _where(_has(_lower, say.NAME_TRIED) & signing_in | stranger & failed, failure)),
         ("probe", _where(stranger, _find(_words, say.PROBING))),
@@ -151,11 +159,12 @@ def _message_rules() -> list[Rule]:
         ("probe", _find(_words, say.PROBING)),
         ("privilege", _find(_lower, "not in sudoers")),
         ("command", _where(runs_command, "sudo")),
+        (None, _where(event.is_in([str(number) for number in say.WINDOWS_ROUTINE]), "")),
         *[
-            (kind, _where(~refused & ~_has(_lower, "pam_unix"), _ends(_find(_words, pattern))))
+            (kind, _where(~refused & ~_has(_lower, r"pam_unix\("), _ends(_find(_words, pattern))))
             for kind, pattern in say.PROSE
         ],
-        ("login", _where(accepted & ~_has(_words, say.NOT_A_LOGIN), "accepted")),
+        ("login", _where(accepted, "accepted")),
         ("transfer", _where(~refused, _large())),
         ("worry", _find(_words, say.WORRYING)),
         ("miss", _where(_has(_words, say.TURNED_AWAY), "refused")),

@@ -13,8 +13,8 @@ from colonyforge.files.streams import MAX_LINE, text_blocks
 from colonyforge.library.logs import fields, result
 from colonyforge.library.logs.chains import STAGES, Lead, Linker
 from colonyforge.library.logs.clock import Clock
-from colonyforge.library.logs.events import Event, Events
-from colonyforge.library.logs.layouts import respelling
+from colonyforge.library.logs.events import ACTIONS, Event, Events
+from colonyforge.library.logs.layouts import by_header, respell
 from colonyforge.library.logs.noise import find_noise
 from colonyforge.library.logs.result import FileRead, Finding, Report, Step, Template
 from colonyforge.library.logs.sieve import Sieve
@@ -24,6 +24,7 @@ from colonyforge.library.logs.templates import ANY, Miner, split_lines
 _RARE_LINES = 40  # a pattern is rare up to this many lines,
 _RARE_SHARE = 500  # and up to one line in this many
 _QUOTED = 400
+_QUOTED_DEED = 1200  # a cloud's record tells who at length, and only then what
 _BULK = ["failure", "login", "probe", "miss"]
 
 
@@ -35,7 +36,7 @@ class Source:
         self.name = file.name
         self.lines = 0
         self.digest = hashlib.sha256()
-        self.respelt = pl.col("line")
+        self.columns = pl.col("line")
 
     def summary(self) -> FileRead:
         return FileRead(name=self.name, lines=self.lines, sha256=self.digest.hexdigest())
@@ -68,12 +69,15 @@ class Survey:
                 for block in text_blocks(stream, source.name, lenient=True):
                     self.add(index, block)
                     yield (sum(sizes[:index]) + stream.tell()) >> 20, sum(sizes) >> 20
+            # As with a rotated log and its gzip. Counted twice, mistyping looks like guessing.
+            if any(one.digest.digest() == source.digest.digest() for one in self.sources[:index]):
+                self._events.query("DELETE FROM events WHERE source = ?", index)
 
     def add(self, index: int, block: str) -> None:
         """Take in the next whole lines of a source."""
         source, data = self.sources[index], block.encode()
         if not source.lines:
-            source.respelt = respelling(block, source.name)
+            source.columns = by_header(block, source.name)
         lines = self._miner.add(data).with_columns(line=split_lines(data))
         lines = lines.with_row_index("number", source.lines + 1)
         source.lines += len(lines)
@@ -84,21 +88,24 @@ class Survey:
         self._failed += int(
             (text.contains("\ufffd", literal=True) | (text.len_chars() >= MAX_LINE)).sum()
         )
-        lines = lines.with_columns(text="line", line=source.respelt)
+        lines = respell(lines, source.columns)
         rare = self._patterns_up_to(_RARE_LINES)
-        events = fields.describe(self._sieve.notable(classify(lines), rare))
+        events = fields.describe(self._sieve.notable(classify(lines), rare), lines)
         times = [self._clock.read(stamp) for stamp in events["stamp"]]
         if self._clock.correction:
             self._events.add_years(self._clock.correction)
             self._clock.correction = 0
             times = [self._clock.read(stamp) for stamp in events["stamp"]]
+        is_deed = pl.col("kind").str.strip_suffix("!").is_in(ACTIONS)
         rows = events.with_columns(
             time=pl.Series(times, dtype=pl.Float64),
             source=index,
             line="number",
             kind=pl.col("kind").str.strip_suffix("!"),
             grave=pl.col("kind").str.ends_with("!"),
-            text=pl.col("text").str.slice(0, _QUOTED),
+            text=pl.col("text").str.slice(
+                0, pl.when(is_deed).then(_QUOTED_DEED).otherwise(_QUOTED)
+            ),
         )
         self._events.add(rows.select(Event._fields).iter_rows())
 
@@ -127,10 +134,28 @@ class Survey:
             templates=[Template(template=text, count=count) for text, count in counts.items()],
             findings=findings[: result.MAX_FINDINGS],
             findings_omitted=len(findings[result.MAX_FINDINGS :]),
+            notes=list(self._blind_spots()),
         )
 
     def close(self) -> None:
         self._events.close()
+
+    def _blind_spots(self) -> Iterator[str]:
+        """So that silence about a log that was not understood is not taken for safety."""
+        if not any(
+            self._events.query("SELECT 1 FROM first_from WHERE address || user != '' LIMIT 1")
+        ):
+            yield (
+                "No line was recognised as a named user or address signing in. If people do sign "
+                "in here, the log words it in an unknown way, and a break-in could go unseen."
+            )
+        sql = """SELECT source FROM events WHERE kind IN ('login', 'failure')
+            GROUP BY source HAVING max(stamp) = '' """
+        for (index,) in self._events.query(sql):
+            yield (
+                f"The times in {self.sources[index].name} could not be read, so its events are "
+                "taken in the order written, as if they all happened at once."
+            )
 
     def _patterns_up_to(self, lines: int) -> set[int]:
         return {cluster.id for cluster in self._miner.clusters if cluster.root.count <= lines}

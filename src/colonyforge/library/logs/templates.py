@@ -20,7 +20,7 @@ _MAX_SHAPE = 2000
 _MAX_WORDS = 128  # cut by words, long records of one kind keep the same punctuation
 _SIBLINGS = 4  # this many words in one place show that it is a variable
 
-_PART = r"""[^\s=,"'\[\]{}();:|<>]"""
+_PART = r"""[^\s=,"'\[\]{}();:|<>\u3000-\u9fff\uff00-\uffef]"""  # Chinese has no spaces
 # In a shape every run of digits is one 0.
 _VARIABLE = "|".join(
     [
@@ -31,7 +31,9 @@ _VARIABLE = "|".join(
     ]
 )
 _LABELLED = r"( [A-Za-z]{3,}\.+)0(?:x[0a-f]+)?( |$)"  # core.123 keeps its label
-_PUNCTUATION = re.compile(r"""([\s=,"'\[\]{}();:|]+)""")
+_AMID_CHINESE = r"([\u4e00-\u9fff])[a-z][A-Za-z_.-]*"  # most often a name
+_PUNCTUATION = re.compile(r"""([\s=,"'\[\]{}();:|，。：；（）【】]+)""")
+_SENTENCE = re.compile(r"[\u4e00-\u9fff]{4}")  # longer than a Chinese name
 _NAMES_NEXT = re.compile(r"(?i)(?:user|name|host|account|acct|actor|member|node|id)$|^(?:for|by)$")
 _EVENT_NEXT = re.compile(r"(?i)(?:action|event|event_?name|type|method|operation|msg|message)$")
 
@@ -101,6 +103,7 @@ class Miner:
             .str.slice(0, 5 * _MAX_SHAPE)
             .str.replace_all(_LABELLED, f"$1{ANY}$2")
             .str.replace_all(_VARIABLE, ANY)
+            .str.replace_all(_AMID_CHINESE, f"${{1}}{ANY}")
             .str.replace_all(" ()", f" ({ANY})", literal=True)  # a variable that is empty
             .str.replace_all(r"\s\s+", " ")
             .str.replace_all(r"<\*>(?:,? <\*>)+", ANY)
@@ -175,6 +178,7 @@ def _kin(words: list[str], clusters: list[Cluster]) -> list[Cluster]:
         if not firm or len(clusters) >= _MAX_ALIKE:
             return alike[:1]
         names_event = any(_EVENT_NEXT.search(words[place - 1]) for place in firm)
+        names_event = names_event or bool(_SENTENCE.search(words[firm[0]]))
         variants = len({cluster.words[firm[0]] for cluster in alike}) + 1
         if len(firm) == 1 and constants > 2 and variants >= _SIBLINGS and not names_event:
             return alike
