@@ -166,6 +166,16 @@ def test_a_form_that_was_filled_in_before_another_change_does_not_undo_it(shop):
     assert (editor.post("/editor", draft | terms), "/changes/" in editor.at) == (200, True)
 
 
+def test_a_requester_sees_why_their_change_was_rejected(shop):
+    warmer = {"colony": "support", "changes": {"temperature": 0.7}}
+    warmer |= {"change_reason": "Warmer", "approver_id": "lead"}
+    path = "/changes/" + shop.send("PUT", "/v1/config", warmer)[1]["change_id"]
+    Visitor(shop, "lead:approver").post(f"{path}/reject", reason="Too lively")
+    requester = Visitor(shop, "caller")
+    requester.get(path)
+    assert ("Rejected by lead" in requester.text, "Too lively" in requester.text) == (True, True)
+
+
 def test_each_role_gets_only_what_it_may(shop):
     answer = shop.execute("complain", {"text": "cold tea"}, "mei:caller")[1]["evidence_id"]
     paths = [f"/evidence/{answer}", f"/evidence/{answer}/receipt", f"/evidence/{answer}/revoke"]

@@ -350,6 +350,25 @@ def test_a_rejected_edit_is_held_again_when_it_is_made_again(serve, model, write
         assert server.send("POST", path, {"reason": "no"}, "approver")[0] == 200
 
 
+def test_a_rejection_says_who_and_why_and_that_it_undoes_no_edit(
+    serve, model, write, colony, eventually
+):
+    server = serve(**model.env)
+    env = {"COLONY_TOKEN": server.token("approver"), "COLONY_URL": server.url}
+    change = propose(server, "caller")[1]["change_id"]
+    assert (
+        colony("config", "reject", change, "--reason", "too warm", env=env).stdout == "Rejected.\n"
+    )
+    decision = server.send("GET", f"/v1/config/changes/{change}")[1]["decision"]
+    assert (decision["by"], decision["reason"]) == ("approver", "too warm")
+    assert "Rejected by approver" in colony("config", "changes", change, env=env).stdout
+
+    write("colonies/one/forges/ask.yaml", ASK.format("one", "Shout"))
+    (held,) = eventually(lambda: waiting(server))
+    done = colony("config", "reject", held["change_id"], "--reason", "loud", env=env)
+    assert "a restart would load it" in done.stdout
+
+
 def test_replaying_a_misspelt_intent_names_the_nearest(serve, model):
     status, answer = serve(**model.env).send("POST", "/v1/replay", {"intent": "onne"}, "approver")
     assert (status, "'one'" in answer["error"]["message"]) == (404, True)

@@ -79,6 +79,8 @@ def reject_command(change_id: str, reason: str) -> None:
     """Refuse a change, or withdraw your own."""
     ask_as_token(config.reject_change, id=change_id, reason=reason)
     show("Rejected.")
+    if not ask_as_token(config.get_change, id=change_id)["colony"]:
+        show("The files still have the edit, and a restart would load it. Undo it there.")
 
 
 @config_command.command("rollback")
@@ -159,6 +161,9 @@ def _show_change(change: dict[str, Any], as_json: bool) -> None:
         show(change["diff"])
     if change["replay"]:
         show_replay(change["replay"])
+    if decision := change["decision"]:
+        why = f": {decision['reason']}" if decision["reason"] else "."
+        show(f"{change['status'].capitalize()} by {decision['by']} at {decision['timestamp']}{why}")
     if change["status"] == "pending":
         who = change["approver"] or "an approver"
         show(f"For {who}: colony config approve {change['change_id']}")

@@ -153,6 +153,7 @@ class Changes:
             **change.data,
             "differences": outcome.data["differences"] if outcome else self._differences(change),
             "replay": replay.data if replay else None,
+            "decision": _describe_decision(decision) if decision else None,
         }
 
     async def _propose(
@@ -347,6 +348,16 @@ def _approval(
         lookups += map(control.approved_files_key, project.colonies.values())
     record = Record("change", "applied", name, approver.name, (change.id,))
     return Entry(record, {"data": data}, lookups, claims)
+
+
+def _describe_decision(decision: Evidence) -> dict[str, Any]:
+    record = decision.record
+    return {
+        "evidence_id": record.id,
+        "by": record.caller,
+        "timestamp": format_time(record.time),
+        "reason": decision.data["reason"] if record.name == "rejected" else None,
+    }
 
 
 def _decision_key(change_id: str) -> str:
