@@ -9,6 +9,7 @@ from PIL import Image
 from colonyforge.errors import ColonyError
 from colonyforge.files import documents
 from colonyforge.files.documents import document_text, read_document
+from colonyforge.files.long_text import LongText
 
 
 def pdf(*pages, password=None):
@@ -59,6 +60,45 @@ def test_html_gives_what_a_browser_shows():
         <b>ca</b>ke<table><tr><td>A<td>1<tr><td>B<td>2</table><ul><li>x<li>y</ul>"""
     text = "## Fees\n\nTea & cake\n\nA | 1\nB | 2\n\n- x\n- y\n"
     assert document_text(page.encode(), "saved") == text
+
+
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [
+        ("<table><tr><td><p>A</p><td><div>1</div><tr><td><p>B<td>2</table>", "A | 1\nB | 2"),
+        ("<table><tr><td><p>One.</p><p>Two.</p></table>", "One.\n\nTwo."),
+        ("<ul><li><p>x</p></li><li><p>y</p></li></ul><h2><div>z</div></h2>", "- x\n- y\n\n## z"),
+        ("<a>Home</a><a>About</a>, <a>x</a>y", "Home About, xy"),
+        (
+            "10<sup>3</sup> m<sup>2</sup> on the 4<sup>th</sup>.<sup>1</sup>",
+            "10^3 m2 on the 4th.[1]",
+        ),
+        ("It costs <del>10</del> <ins>12</ins>.", "It costs [deleted: 10] 12."),
+    ],
+)
+def test_html_keeps_together_only_what_belongs_together(page, text):
+    assert document_text(page.encode(), "a.html") == text + "\n"
+
+
+def test_word_marks_powers_and_leaves_out_hidden_text():
+    word = docx.Document()
+    paragraph = word.add_paragraph("10")
+    paragraph.add_run("3").font.superscript = True
+    paragraph.add_run(" secret").font.hidden = True
+    paragraph.add_run(" tons").font.hidden = False
+    word.save("a.docx")
+    assert read_document("a.docx") == "10^3 tons\n"
+
+
+def test_each_character_of_a_folder_is_traced_to_its_file_and_line(write):
+    write("book/a.md", "# Node.js\n\nOne.")
+    write("book/b.txt", "")
+    write("book/c.txt", "Filler.\n" * 40_000 + "Two.")
+    write("book/notes/README", "Read.\nThree.")
+    text = LongText.open("book")
+    places = [text.in_file(str(text).index(word)) for word in ("One", "Two", "Three")]
+    assert places == [("a.md", 3), ("c.txt", 40_001), ("notes/README", 2)]
+    assert LongText.of("# Title\n\nOne.").in_file(10) == (None, None)
 
 
 def test_markdown_with_tags_stays_as_written():

@@ -31,6 +31,7 @@ def prose(count, seed=0):
         ["She moved to the U.S.", "The move went well."],
         ["“Who is there?” she asked.", "“Nobody!”", "He left."],
         ['"Stop." he said, and stopped.', '"Why?"', "Nobody knew..."],
+        ["It opened in 1932.[1][12]", "It shut.[^2]", "Nobody came."],
         ["The answer was no.", "See example.com/a.b for No. 7."],
         ["“ ‘It is he!’ ”", "So was I.", "Then it rained."],
         ["他说：“你怎么……”", "“我没有。”"],
@@ -51,6 +52,11 @@ def test_hard_wrapping_does_not_change_the_sentences():
 def test_hard_wrapped_chinese_is_joined_without_a_space():
     sentence = "他每天早上都沿着河边走到很远的渡口去等那一班从来不准时的船。"
     assert split(f"{sentence[:20]}\n{sentence[20:]}") == [sentence]
+
+
+def test_table_rows_and_rules_stand_alone():
+    text = "The orders of each region\n=====\n| north | 12,400 | up |\n| south | 9,100 | down |"
+    assert split(text) == text.split("\n")
 
 
 def test_headings_and_list_items_stand_alone():

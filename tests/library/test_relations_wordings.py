@@ -2,6 +2,7 @@
 
 import pytest
 
+from colonyforge.files.documents import read_document
 from colonyforge.library.relations import Graph, relations
 from colonyforge.library.relations.mentions import any_of, uses_of
 
@@ -122,6 +123,13 @@ async def test_a_play_gives_its_cast_list_and_its_replies_but_not_its_jokes(runt
         "Dina talks with Margot",
     }
     assert all(one.quote == text[one.start : one.end] for one in graph.relations)
+
+
+async def test_a_quote_from_a_folder_names_its_file(runtime, write):
+    write("book/1.txt", "It was a wet day in the town.")
+    write("book/2.txt", "It cleared.\n\nAnn is the sister of Tom.")
+    graph = await read(runtime, read_document("book"))
+    assert "2.txt, line 3: Ann is the sister of Tom." in graph.render({})
 
 
 def test_one_pass_finds_the_longest_name_and_counts_those_inside_it():

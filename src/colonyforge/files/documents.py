@@ -19,7 +19,8 @@ from typing import BinaryIO
 from xml.etree import ElementTree
 
 from colonyforge.errors import ColonyError
-from colonyforge.files.html import html_text, tidy
+from colonyforge.files.html import html_text, raised, tidy
+from colonyforge.files.long_text import FILE_NAME
 from colonyforge.files.streams import Decoder
 from colonyforge.files.text import MAX_FILE_BYTES, decode, reading
 
@@ -29,6 +30,7 @@ MAX_STREAMED_BYTES = 2 * 2**30
 _WHOLE_BYTES = 2**20  # a smaller file is decoded at one go
 _UNWANTED = re.compile(r"[.].*|~\$.*|#.*#|.*(~|\.sw[op]|\.tmp)|Thumbs\.db|desktop\.ini", re.I)
 _HTML_START = re.compile(r"\s*(<\?xml[^>]*>\s*)?(<!--[^>]*>\s*)*<(!doctype\s+html|html)\b", re.I)
+_LOOKALIKE = re.compile(rf"\n#(?= (?:{FILE_NAME})$)", re.M)
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # also the wrapper of a password-protected Office file
 _pdfium_lock = threading.Lock()  # PDFium is not thread-safe, even across documents
 
@@ -54,11 +56,12 @@ def _folder_blocks(folder: Path, limit: int) -> Iterator[str]:
     if not (files := list_files(folder)):
         raise ColonyError("invalid_input", f"{folder} holds no documents. Check the path.")
     for number, (name, file) in enumerate(files.items()):
-        yield "\n" * bool(number) + f"# {name}\n\n"
-        blank = ""  # held back, since a file's last blank lines are left out
-        for block in document_blocks(regular(file), limit):
+        # Only the heading of a file looks like one, so that a citation can name its file.
+        yield "\n" * bool(number) + f"# {name if re.fullmatch(FILE_NAME, name) else f'./{name}'}"
+        blank = "\n\n"  # held back, since a file's last blank lines are left out
+        for block in document_blocks(file, limit) if regular(file).stat().st_size else ():
             if words := block.rstrip():
-                yield blank + words
+                yield _LOOKALIKE.sub("\n##", blank + words)
                 blank = ""
             blank += block[len(words) :]
         yield "\n"
@@ -239,17 +242,29 @@ def _word_text(data: bytes, name: str) -> str:
 _WORD_MARKS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 
 
+def _is_set(run: ElementTree.Element, name: str, value: str) -> bool:
+    found = run.find(f"{{*}}rPr/{{*}}{name}")
+    return found is not None and "".join(found.attrib.values()) in ("", "1", value)
+
+
 def _word(element: ElementTree.Element) -> str:
     tag = element.tag.rpartition("}")[2]
     # Tracked deletions are not part of the text, and a Fallback repeats its sibling.
     if tag in ("del", "moveFrom", "Fallback", "pPr"):
+        return ""
+    if tag == "r" and _is_set(element, "vanish", "true"):
         return ""
     if tag == "t":
         return element.text or ""
     if tag == "tr":
         cells = [" ".join(_word(cell).split()) for cell in element if not cell.tag.endswith("Pr")]
         return " | ".join(cells) + "\n"
-    text = "".join(map(_word, element))
+    pieces = [""]
+    for child in element:
+        if piece := _word(child):
+            is_raised = child.tag.endswith("}r") and _is_set(child, "vertAlign", "superscript")
+            pieces.append(raised(pieces[-1], piece) if is_raised else piece)
+    text = "".join(pieces)
     if tag == "p" and text.strip():
         style = element.find("{*}pPr/{*}pStyle")
         style_name = "" if style is None else "".join(style.attrib.values())

@@ -1,7 +1,9 @@
 """A text of any length, of which only a few pages are in memory at a time."""
 
+import re
 import threading
 import weakref
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
@@ -18,6 +20,11 @@ from colonyforge.errors import ColonyError
 PAGE = 2**17
 """Characters. Stored ledgers depend on it."""
 
+FILE_NAME = r"\./.+|.+\.[A-Za-z]\w{0,7}"
+"""What follows "# " in the line that opens each file of a folder."""
+
+_FILE_HEADING = re.compile(rf"\n# ({FILE_NAME})\n")
+_LONGEST_PATH = 4096
 _INLINE_PAGES = 8
 _CACHED_PAGES = 16
 _SCHEMA = {
@@ -91,6 +98,24 @@ class LongText:
         """The number of the line that holds a character, from 1."""
         number = offset // PAGE
         return self._first_lines[number] + self[number * PAGE : offset].count("\n")
+
+    def in_file(self, offset: int) -> tuple[str, int] | tuple[None, None]:
+        """For the text of a folder, the file that holds a character, and its line there."""
+        if not self._files:
+            return None, None
+        start, name = self._files[bisect_right(self._files, offset, key=lambda one: one[0]) - 1]
+        return name, max(1, self.line(offset) - self.line(start) - 1)
+
+    @cached_property
+    def _files(self) -> list[tuple[int, str]]:
+        if not _FILE_HEADING.match("\n" + self[:_LONGEST_PATH]):
+            return []
+        found = []
+        for start in range(0, self._length, PAGE):
+            page = "\n" * (not start) + self[max(0, start - 1) : start + PAGE + _LONGEST_PATH]
+            headings = (one for one in _FILE_HEADING.finditer(page) if one.start() < PAGE)
+            found += [(start + one.start(), one[1].removeprefix("./")) for one in headings]
+        return found
 
     @cached_property
     def _first_lines(self) -> list[int]:

@@ -11,7 +11,14 @@ from pydantic import BaseModel, Field
 from colonyforge.files.long_text import LongText
 from colonyforge.forges.split import Span, unwrap
 from colonyforge.library.relations.picture import to_dot
-from colonyforge.library.summarize.parts import Part, coverage, describe
+from colonyforge.library.summarize.parts import (
+    Part,
+    Quoted,
+    coverage,
+    describe,
+    lines_of,
+    whereabouts,
+)
 
 _MARRIAGE = ("married to", "wife of", "husband of", "夫妻", "妻子", "丈夫")
 
@@ -34,14 +41,13 @@ class Person(BaseModel):
     mentions: int
 
 
-class Relation(BaseModel):
+class Relation(Quoted):
     a: str
     b: str
     relation: str = Field(description="What `a` is, or does, to `b`.")
     quote: str = Field(description="Exactly `text[start:end]`.")
     start: int
     end: int
-    line: int | None = Field(default=None, description="The line that the quote starts in.")
     since: float = Field(description="How far into the text it is shown, from 0 to 1.")
     until: float | None = Field(description="Where a later relation replaces it, if one does.")
 
@@ -85,7 +91,7 @@ class Graph(BaseModel):
             lines.append(f"  {person.name}{also}")
         lines += ["", f"Relations ({len(self.relations)})"]
         for one in self.relations:
-            where = f"line {one.line}" if one.line else f"character {one.start}"
+            where = lines_of([one]) or f"character {one.start}"
             until = "" if one.until is None else f", until {one.until:.0%}"
             lines.append(f"  {one.a} —{one.relation}→ {one.b} (at {one.since:.0%}{until})")
             lines.append(f"    {where}: {unwrap(one.quote)}")
@@ -115,7 +121,7 @@ def _story(text: LongText, ties: Iterable[Tie]) -> list[Relation]:
             quote=tie.span.of(text),
             start=tie.span.start,
             end=tie.span.end,
-            line=text.line(tie.span.start),
+            **whereabouts(text, tie.span.start),
             since=place,
             until=None,
         )

@@ -1,7 +1,8 @@
 """An account of a text: which parts a model read, failed on or was never shown."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -19,6 +20,33 @@ class Part(BaseModel):
     state: Literal["read", "failed", "excluded"]
     reason: str = ""
     line: int | None = Field(default=None, description="The line that it starts in.")
+
+
+class Quoted(BaseModel):
+    """Where a quote starts."""
+
+    line: int | None = Field(default=None, description="The line that the quote starts in.")
+    file: str | None = Field(default=None, description="For a folder, the file that it is in.")
+    file_line: int | None = Field(default=None, description="Its line in the text of that file.")
+
+
+def whereabouts(text: LongText, offset: int) -> dict[str, Any]:
+    """The fields of `Quoted`."""
+    file, file_line = text.in_file(offset)
+    return {"line": text.line(offset), "file": file, "file_line": file_line}
+
+
+def lines_of(quotes: Iterable[Quoted]) -> str:
+    """As in "lines 3, 9" or "a.txt, line 3; b.txt, line 1"."""
+    files: defaultdict[str | None, set[int]] = defaultdict(set)
+    for quote in quotes:
+        if line := quote.file_line or quote.line:
+            files[quote.file].add(line)
+    places = []
+    for file, lines in files.items():
+        numbers = f"{'lines' if len(lines) > 1 else 'line'} {', '.join(map(str, sorted(lines)))}"
+        places.append(f"{file}, {numbers}" if file else numbers)
+    return "; ".join(places)
 
 
 def account(text: LongText, marked: Iterable[Part], unread: str = "") -> list[Part]:

@@ -7,7 +7,15 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from colonyforge.forges.split import Span, unwrap
-from colonyforge.library.summarize.parts import Part, coverage, describe, place
+from colonyforge.library.summarize.parts import (
+    Part,
+    Quoted,
+    coverage,
+    describe,
+    lines_of,
+    place,
+    whereabouts,
+)
 from colonyforge.library.summarize.source import Source
 
 _PREVIEW = 64
@@ -22,11 +30,10 @@ class Statement:
     starts_line: bool = False
 
 
-class Citation(BaseModel):
+class Citation(Quoted):
     start: int = Field(description="Character offset into the text.")
     end: int = Field(description="Offset of the first character after the span.")
     sentence: int = Field(description="Index into `sentences` of the one that this span supports.")
-    line: int | None = Field(default=None, description="The line that it starts in.")
     quote: str = Field(default="", description="Exactly `text[start:end]`.")
 
 
@@ -50,7 +57,7 @@ class Summary(BaseModel):
                 Citation(
                     **span._asdict(),
                     sentence=index,
-                    line=text.line(span.start),
+                    **whereabouts(text, span.start),
                     quote=span.of(text),
                 )
                 for index, statement in enumerate(statements)
@@ -81,10 +88,9 @@ def join(statements: Sequence[Statement], space: str) -> str:
 
 
 def _preview(citations: list[Citation]) -> str:
-    lines = sorted({one.line for one in citations if one.line})
-    if not lines:  # an answer from before citations had lines
+    if not (lines := lines_of(citations)):  # an answer from before citations had lines
         return place(Span(citations[0].start, citations[-1].end), None)
     opening = unwrap(citations[0].quote)
     room = _PREVIEW // 2 if max(opening) >= "\u3000" else _PREVIEW  # ideographs are twice as wide
     preview = opening if len(opening) <= room else opening[:room].rstrip() + "…"
-    return f"{'lines' if len(lines) > 1 else 'line'} {', '.join(map(str, lines))}: {preview}"
+    return f"{lines}: {preview}"
