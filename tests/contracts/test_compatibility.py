@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from colonyforge.contracts import Contract
-from colonyforge.contracts.compatibility import compare
+from colonyforge.contracts.compatibility import compare, declared
 
 DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
 TEXT, WHOLE, NUMBER = ({"type": name} for name in ("string", "integer", "number"))
@@ -97,6 +97,8 @@ def test_the_validator_bears_out_every_verdict(reader, writer):
         (record(id=TEXT, risk=NUMBER), record(id=TEXT) | {"additionalProperties": False}),
         (DRAFT_7 | {"items": [NUMBER, NUMBER]}, {"prefixItems": [NUMBER, WHOLE]}),
         (tree(NUMBER), tree(WHOLE)),
+        ({"unevaluatedItems": record(a=NUMBER)}, {"unevaluatedItems": record(a=WHOLE)}),
+        ({"unevaluatedProperties": record(a=NUMBER)}, {"unevaluatedProperties": record(a=WHOLE)}),
         ({"$defs": {"a": {"$anchor": "n", **record(x=NUMBER)}}, "$ref": "#n"}, record(x=WHOLE)),
     ],
 )
@@ -116,6 +118,20 @@ def test_a_break_comes_with_a_value_that_shows_it(old, new):
 )
 def test_a_wider_contract_is_proved_compatible(old, new):
     assert compare(new, old).verdict == "yes"
+
+
+@pytest.mark.parametrize(
+    ("writer", "reader"),
+    [
+        ({"required": ["id"], "anyOf": [record(a=TEXT)]}, record(id=WHOLE)),
+        ({"anyOf": [record(id=TEXT)], "oneOf": [record(a=TEXT)]}, record(id=WHOLE)),
+        (record(a=TEXT) | {"dependentRequired": {"a": ["id"]}}, record(id=WHOLE)),
+        (record(a=TEXT) | {"minProperties": 2}, record(id=WHOLE)),
+        ({"type": "array", "items": record(a=TEXT), "contains": record(b=TEXT)}, {"items": WHOLE}),
+    ],
+)
+def test_taking_a_writer_at_its_word_does_not_leave_it_nothing_to_send(writer, reader):
+    assert compare(reader, declared(writer)).verdict == "no"
 
 
 def test_diff_exits_0_only_on_proof_and_follows_references_to_files(colony, write):

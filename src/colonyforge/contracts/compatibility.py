@@ -16,7 +16,15 @@ _NAMED = {
     *("properties", "patternProperties", "dependencies", "dependentSchemas"),
     *("$defs", "definitions"),
 }
-_COMBINING = {"allOf", "not", "if", "dependencies", "dependentSchemas", "unevaluatedProperties"}
+_COMBINING = {
+    *("allOf", "not", "if", "contains"),
+    *("dependencies", "dependentSchemas", "unevaluatedProperties"),
+}
+_ALTERNATIVES = {"anyOf", "oneOf", "$ref"}
+_SHAPING = {
+    *("properties", "patternProperties", "required", "dependentRequired", "minProperties"),
+    *("items", "prefixItems", *_ALTERNATIVES),
+}
 _NESTED = {
     *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contains", "propertyNames"),
     *("items", "prefixItems", "additionalItems", "additionalProperties"),
@@ -60,10 +68,11 @@ def declared(schema: Schema) -> Schema:
 
     def close(part: dict[str, Any]) -> dict[str, Any]:
         nonlocal combined
-        fields = part.get("properties")
-        alternatives = part.keys() & {"anyOf", "oneOf", "$ref"}
-        combined |= bool(part.keys() & _COMBINING or (fields and alternatives))
-        if not fields or not fields.keys() >= set(part.get("required", ())):
+        has_parts = part.keys() & _ALTERNATIVES and len(part.keys() & _SHAPING) > 1
+        combined |= bool(has_parts or part.keys() & _COMBINING)
+        fields = part.get("properties", {})
+        needed = set(part.get("required", ())).union(*part.get("dependentRequired", {}).values())
+        if needed - fields.keys() or len(fields) < max(1, part.get("minProperties", 0)):
             return part
         return {"additionalProperties": False} | part
 

@@ -180,7 +180,7 @@ class _Search:
                 [
                     each
                     for part in near
-                    for each in (*part.for_item(index), *part.under("contains"))
+                    for each in (*part.for_item(index), *part.under("contains", "unevaluatedItems"))
                 ],
                 depth,
             )
@@ -201,7 +201,11 @@ class _Search:
         options = {}
         for name in _names(near):
             musts = [each for part in case for each in part.for_field(name)]
-            others = [each for part in near for each in part.for_field(name)]
+            others = [
+                each
+                for part in near
+                for each in part.for_field(name) or part.under("unevaluatedProperties")
+            ]
             if found := self.values(musts, others, depth):
                 options[name] = found
         full = {name: found[0] for name, found in options.items()}
