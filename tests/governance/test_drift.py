@@ -12,6 +12,7 @@ import pytest
 from colonyforge import ColonyError, Runtime
 from colonyforge.api import Session
 from colonyforge.api.drift import check_drift, get_drift
+from colonyforge.colonies.snapshot import Snapshot
 from colonyforge.governance import alerts
 from colonyforge.governance.changes import Changes, Terms
 from colonyforge.governance.drift import Monitor, features, scores
@@ -159,6 +160,19 @@ async def test_only_an_approved_change_that_bears_on_outputs_starts_a_new_baseli
         assert (found["state"], found["frozen"]) == ("drifted", False)
         with pytest.raises(ColonyError, match="cannot be changed"):
             await approve(runtime, canaries=[])
+
+
+async def test_approving_an_edit_of_another_colony_excuses_no_drift(
+    project, model, write, tmp_path
+):
+    write("colonies/other/colony.yaml", "culture: {temperature: 0.3}")
+    async with project(DECLARED) as runtime:
+        await Monitor()(runtime)
+        swap(model)
+        write("colonies/other/colony.yaml", "culture: {temperature: 0.4}")
+        held = await Changes(runtime).hold(Snapshot.take(tmp_path))
+        await Changes(runtime).approve(held.id, Identity("other", "approver"))
+        assert (await check(runtime))["state"] == "drifted"
 
 
 async def test_neither_an_outage_nor_a_bad_minute_freezes_or_loses_the_baseline(project, model):

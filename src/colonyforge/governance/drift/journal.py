@@ -12,6 +12,7 @@ import msgspec
 
 from colonyforge.colonies.colony import Colony
 from colonyforge.colonies.control import HISTORY
+from colonyforge.governance.differences import is_of_file
 from colonyforge.governance.drift.looks import Look
 from colonyforge.ledger import Entry, Evidence, Ledger, Record, format_time, now
 from colonyforge.router.access import Identity
@@ -102,7 +103,11 @@ def beginning(ledger: Ledger, colony: str) -> Evidence | None:
         return not parameter.startswith(_HARMLESS)
 
     for change in filter(usable, ledger.walk(HISTORY, may_begin)):
-        if any(bears_on_outputs(each["parameter"]) for each in change.data["differences"]):
+        # An edit also lists the parameters that it moves, which may be another colony's.
+        own = (
+            each for each in change.data["differences"] if change.record.colony or is_of_file(each)
+        )
+        if any(bears_on_outputs(each["parameter"]) for each in own):
             return change
     return None
 
