@@ -73,7 +73,9 @@ def test_html_gives_what_a_browser_shows():
             "10<sup>3</sup> m<sup>2</sup> on the 4<sup>th</sup>.<sup>1</sup>",
             "10^3 m2 on the 4th.[1]",
         ),
-        ("It costs <del>10</del> <ins>12</ins>.", "It costs [deleted: 10] 12."),
+        ("It costs <del>10</del> <ins>12</ins>.", "It costs 12."),
+        ('<div hidden><div>a</div>b</div>c <span style="display: none">d</span>e', "c e"),
+        ('<div hidden role="tabpanel">a</div><div hidden>b<p>c', "a\n\nb\n\nc"),
     ],
 )
 def test_html_keeps_together_only_what_belongs_together(page, text):

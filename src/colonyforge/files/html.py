@@ -1,6 +1,7 @@
 """The text that a browser would show of a page."""
 
 import re
+from collections import defaultdict
 from html.parser import HTMLParser
 
 _SOFT = "\n\n\n"  # the edge of a paragraph, which a list item or a table cell may make needless
@@ -14,6 +15,7 @@ class _Page(HTMLParser):
         "p|div|h[1-6]|title|section|article|header|footer|nav|main|aside|blockquote|pre|table"
         "|[oud]l|hr|form|figure|figcaption|address|details|summary|body"
     )
+    HIDEABLE = re.compile("div|span|section|aside|nav|del")
     LINE = re.compile("tr|li|d[td]|option|caption")
 
     def __init__(self) -> None:
@@ -26,8 +28,12 @@ class _Page(HTMLParser):
         """A heading, item or cell has begun, and has no words yet."""
         self.raised = False
         self.after_link = False
+        self.open: defaultdict[str, list[int | None]] = defaultdict(list)
+        """For each open element that is hidden, where its parts begin."""
 
-    def handle_starttag(self, tag: str, attrs: object) -> None:
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if self.HIDEABLE.fullmatch(tag):
+            self.open[tag].append(len(self.parts) if _is_hidden(tag, dict(attrs)) else None)
         if self.UNSEEN.fullmatch(tag):
             self.unseen += [tag] * (tag not in self.unseen)
         elif self.unseen:
@@ -49,8 +55,6 @@ class _Page(HTMLParser):
             self.cells += 1
         elif tag in ("a", "button") and self.after_link:
             self.handle_data(" ")
-        elif tag == "del":  # often left open, so its words are marked and never dropped
-            self.handle_data("[deleted: ")
         elif tag == "sup":
             self.raised = True
 
@@ -61,13 +65,14 @@ class _Page(HTMLParser):
         self.opened = True
 
     def handle_endtag(self, tag: str) -> None:
+        # Only its end tag removes a hidden element, so one left open cannot swallow the page.
+        if self.open.get(tag) and (start := self.open[tag].pop()) is not None:
+            del self.parts[start:]
         if tag in self.unseen:
             del self.unseen[self.unseen.index(tag) :]
         elif not self.unseen and self.BLOCK.fullmatch(tag):
             self.preformatted &= tag != "pre"
             self.parts.append(_SOFT if tag in ("p", "div") else "\n\n")
-        elif tag == "del":
-            self.handle_data("]")
         self.raised &= tag != "sup"
         self.after_link |= tag in ("a", "button")
 
@@ -79,6 +84,17 @@ class _Page(HTMLParser):
         if data and not self.unseen:
             self.parts.append(raised("".join(self.parts[-1:]), data) if self.raised else data)
             self.opened = self.raised = self.after_link = False
+
+
+def _is_hidden(tag: str, attributes: dict[str, str | None]) -> bool:
+    """A tab or a folded section is only a click away, and is part of the page."""
+    if (
+        attributes.get("role") in ("tabpanel", "region")
+        or attributes.get("hidden") == "until-found"
+    ):
+        return False
+    style = (attributes.get("style") or "").replace(" ", "").lower()
+    return tag == "del" or "hidden" in attributes or "display:none" in style
 
 
 def raised(before: str, text: str) -> str:

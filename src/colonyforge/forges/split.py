@@ -26,9 +26,7 @@ _STOP = re.compile(
 _NEXT_WORD = re.compile(r"\s*+[\"'“‘(\[_ ]{0,4}(\w*)")
 _LAST_WORD = re.compile(r"[\w.]*$")
 _LIST_ITEM = re.compile(r"\s*(?:[-*•+>]|#+|\d{1,3}[.)])\s")
-_SET_APART = re.compile(
-    r" \| |^\s*(?:\||```|~~~|[-=]{3,}$)|-->$"
-)  # a table's row, a fence or a rule
+_SET_APART = ("|", "```", "~~~", "---", "===", "<!--")  # Markdown's rows, fences and rules
 _TITLES = re.compile(
     r"Mr|Mrs|Ms|Messrs|Mme|Mlle|MM|Dr|Prof|Rev|Hon|Gen|Col|Capt|Lt|Sgt|Gov|Sen|Rep|St|Mt"
     r"|vs|cf|e\.g|i\.e|[A-HJ-Z]|(?:[A-Z]\.)+[A-Z]"
@@ -176,7 +174,7 @@ def _sentences(text: str, paragraph: Span) -> Iterator[Span]:
 def _is_wrapped(line: str, following: str) -> bool:
     if not line or not following or line.startswith("#") or _LIST_ITEM.match(following):
         return False
-    if _SET_APART.search(line) or _SET_APART.search(following):
+    if line.startswith(_SET_APART) or following.startswith(_SET_APART) or " | " in line + following:
         return False
     if following.lstrip()[0].islower():
         return True

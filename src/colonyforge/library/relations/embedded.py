@@ -63,7 +63,7 @@ async def read(ctx: Context, source: Source) -> Graph:
     people = [person for person in everyone if person.name in main]
     note = "The whole text was searched for relations that it states outright."
     if checked:
-        note += " The model only double-checked some of them."
+        note += " The model was shown only the passages needed to double-check them."
     if unchecked := len(doubtful) - len(checked):
         note += f" Possible relations left out because there were too many to check: {unchecked}."
     if minor := len(everyone) - len(people):
