@@ -3,12 +3,12 @@
 from starlette.routing import Route
 
 from colonyforge.console import sign_in
-from colonyforge.console.pages import colonies, editor, evidence, forges, inbox, runs
+from colonyforge.console.pages import changes, colonies, editor, evidence, forges, inbox, runs
 from colonyforge.console.rendering import asset
 from colonyforge.console.site import Site
 from colonyforge.runtime import Runtime
 
-_SECTIONS = (sign_in, forges, editor, runs, inbox, evidence, colonies)
+_SECTIONS = (sign_in, forges, editor, runs, inbox, changes, evidence, colonies)
 
 
 def console_routes(runtime: Runtime) -> list[Route]:

@@ -116,9 +116,13 @@ class Pages:
         return add
 
 
+def address(*parts: str) -> str:
+    return "/" + "/".join(quote(part, safe="") for part in parts)
+
+
 def go(*parts: str, done: str = "") -> Response:
     """On to another page. `done` names one of `wording.NOTICES`."""
-    path = "/" + "/".join(quote(part, safe="") for part in parts)
+    path = address(*parts)
     return RedirectResponse(f"{path}?done={done}" if done else path, 303)
 
 

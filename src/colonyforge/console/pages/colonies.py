@@ -7,8 +7,8 @@ from starlette.responses import Response
 from colonyforge.api import config, drafts, drift, traffic
 from colonyforge.console.forms import Form
 from colonyforge.console.graphs import Edge, Node, picture
-from colonyforge.console.pages.inbox import propose
-from colonyforge.console.site import Pages, Visit, go
+from colonyforge.console.pages.changes import propose
+from colonyforge.console.site import Pages, Visit, address, go
 from colonyforge.console.wording import STATES, count
 from colonyforge.errors import ColonyError
 
@@ -46,7 +46,7 @@ async def overview(visit: Visit) -> Response:
     nodes = {"": Node(["Callers"], "outside")}
     for name, colony in colonies.items():
         health, tone = STATES[colony["health"]]
-        nodes[name] = Node([name, health], tone, go("colonies", name).headers["location"])
+        nodes[name] = Node([name, health], tone, address("colonies", name))
     offered = [name for name, colony in colonies.items() if colony["intents"]]
     calls = {("", name): 0 for name in offered}
     calls |= {(edge["caller"] or "", edge["colony"]): edge["calls"] for edge in seen["edges"]}

@@ -13,8 +13,8 @@ from colonyforge.api.drafts import read_forges, try_forge
 from colonyforge.console import drafts
 from colonyforge.console.entered import Entered
 from colonyforge.console.forms import Form
+from colonyforge.console.pages.changes import propose
 from colonyforge.console.pages.forges import intents_of, own_colonies
-from colonyforge.console.pages.inbox import propose
 from colonyforge.console.results import present
 from colonyforge.console.site import Pages, Visit
 from colonyforge.console.wording import as_json

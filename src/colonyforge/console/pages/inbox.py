@@ -1,44 +1,24 @@
-"""What waits for a decision, and changes to a configuration."""
+"""What waits for a decision."""
 
 from typing import Any
 
 from starlette.responses import JSONResponse, Response
 
-from colonyforge.api import config, replay, runs
-from colonyforge.console.pages.runs import decisions
-from colonyforge.console.site import Pages, Visit, go
-from colonyforge.errors import ColonyError
+from colonyforge.api import config, runs
+from colonyforge.console.pages.decisions import decision_forms
+from colonyforge.console.site import Pages, Visit
 
 PAGE = 30
 
 pages = Pages()
 
 
-def _terms(visit: Visit) -> dict[str, Any]:
-    """The reason and the approver, which every form that proposes a change asks for."""
-    reason, approver = (visit.entered.text(name).strip() for name in ("reason", "approver"))
-    if not (reason and approver):
-        raise ColonyError("invalid_input", "Say why, and name who should approve it.")
-    return {"change_reason": reason, "approver_id": approver}
-
-
-async def propose(visit: Visit, colony: str, changes: dict[str, Any]) -> Response:
-    """A form names the configuration that filled it in, or it would undo what was changed since."""
-    terms = _terms(visit) | {"config": visit.entered.text("config") or None}
-    return _proposed(
-        await visit.ask(config.propose_change, colony=colony, changes=changes, **terms)
-    )
-
-
-def _proposed(change: dict[str, Any]) -> Response:
-    done = "applied" if change["status"] == "applied" else "proposed"
-    return go("changes", change["change_id"], done=done)
-
-
 @pages.get("/inbox")
 async def inbox(visit: Visit) -> Response:
     waiting = await _waiting(visit)
-    return await visit.show("inbox", forms=await decisions(visit, waiting), page=PAGE, **waiting)
+    return await visit.show(
+        "inbox", forms=await decision_forms(visit, waiting), page=PAGE, **waiting
+    )
 
 
 @pages.get("/inbox/count")
@@ -51,31 +31,3 @@ async def _waiting(visit: Visit) -> dict[str, Any]:
     changes: dict[str, Any] = await visit.ask(config.list_changes, limit=PAGE)
     steps = await visit.ask_if_allowed(runs.inbox, limit=PAGE)
     return changes | (steps or {"requests": [], "unsettled": []})
-
-
-@pages.get("/changes/{id}")
-async def change(visit: Visit, id: str) -> Response:
-    return await visit.show("change", change=await visit.ask(config.get_change, id=id))
-
-
-@pages.post("/changes/{id}/approve", change)
-async def approve(visit: Visit, id: str) -> Response:
-    await visit.ask(config.approve_change, id=id)
-    return go("changes", id, done="applied")
-
-
-@pages.post("/changes/{id}/reject", change)
-async def reject(visit: Visit, id: str) -> Response:
-    await visit.ask(config.reject_change, id=id, reason=visit.entered.text("reason"))
-    return go("changes", id, done="reject")
-
-
-@pages.post("/changes/{id}/replay", change)
-async def try_on_traffic(visit: Visit, id: str) -> Response:
-    await visit.ask(replay.replay, change_id=id)
-    return go("changes", id, done="replayed")
-
-
-@pages.post("/changes/{id}/rollback", change)
-async def roll_back(visit: Visit, id: str) -> Response:
-    return _proposed(await visit.ask(config.roll_back_change, id=id, **_terms(visit)))
