@@ -8,8 +8,7 @@ from pydantic import Field
 
 from colonyforge.api.operations import ANYONE, Id, Limit, Name, Reason, Session, operation
 from colonyforge.colonies.control import HISTORY
-from colonyforge.errors import ColonyError, nearest
-from colonyforge.governance.changes import Changes, Terms
+from colonyforge.governance.changes import Changes, Terms, require_colony
 from colonyforge.ledger import Evidence, format_time
 
 Approver = Annotated[str, Field(min_length=1, max_length=100, pattern=r"\S")]
@@ -149,9 +148,7 @@ async def unfreeze(session: Session, name: Name, reason: Reason) -> dict[str, An
 
 
 async def _set_frozen(session: Session, name: str, frozen: bool, reason: str) -> dict[str, Any]:
-    known = {colony.name for colony in session.runtime.project.every_colony()}
-    if name not in known:
-        raise ColonyError("not_found", f"There is no colony '{name}'. {nearest(name, known)}")
+    require_colony(session.runtime, name)
     control, by = session.runtime.router.control, session.identity.name
     evidence_id = await control.set_frozen(name, frozen, by=by, reason=reason)
     return {"colony": name, "frozen": frozen, "evidence_id": evidence_id}

@@ -315,6 +315,12 @@ def requested_values(
     return colony.overrides | values, files
 
 
+def require_colony(runtime: Runtime, name: str) -> None:
+    """Of any kind: one at an endpoint cannot be changed, but it can be frozen or replayed."""
+    if name not in (known := {each.name for each in runtime.project.every_colony()}):
+        raise ColonyError("not_found", f"There is no colony '{name}'. {nearest(name, known)}")
+
+
 def check_model(runtime: Runtime, model: str | None) -> None:
     """`--model` outranks a colony's own, so setting one would seem to work and do nothing."""
     if model and (used := runtime.models.get(model).name) != runtime.models.named(model).name:

@@ -14,7 +14,7 @@ from colonyforge.colonies.snapshot import Snapshot
 from colonyforge.errors import ColonyError, nearest
 from colonyforge.forges.run import Usage, failure_key
 from colonyforge.governance.candidate import REPLAY, candidate, rehearsal
-from colonyforge.governance.changes import Changes, replay_key, requested_values
+from colonyforge.governance.changes import Changes, replay_key, requested_values, require_colony
 from colonyforge.ledger import Entry, Evidence, Ledger, Record
 from colonyforge.ledger.recall import erase
 from colonyforge.ledger.records import decode_leaf
@@ -107,8 +107,8 @@ async def replay_settings(
     """Try settings, in one colony or all, on the files as they are now or on an edited copy."""
     desk, overrides = Changes(runtime), {}
     files: dict[str, str | None] = {}
-    if colony and colony not in (known := [each.name for each in runtime.project.every_colony()]):
-        raise ColonyError("not_found", f"There is no colony '{colony}'. {nearest(colony, known)}")
+    if colony:
+        require_colony(runtime, colony)
     if "forges" in settings and not colony:
         raise ColonyError("invalid_input", "Name the colony that the forges belong to.")
     for name in ([colony] if colony else desk.colonies) if settings else ():
