@@ -304,6 +304,12 @@ def test_a_change_does_not_copy_a_secret_into_the_ledger(serve, model, write):
     assert (status, "ask.yaml:3: " in answer["error"]["message"]) == (400, True)
 
 
+def test_a_quoted_variable_is_no_secret_and_is_shown_to_the_approver(serve, model):
+    text = 'prompt: Go.\n# env: {API_KEY: "${NOTES_KEY}"}\n'
+    status, change = propose(serve(**model.env), changes={"forges": {"one": text}})
+    assert (status, '"${NOTES_KEY}"' in change["diff"]) == (202, True)
+
+
 def test_spaces_around_a_name_do_not_make_another_approver(serve, model):
     server = serve(**model.env)
     assert propose(server, approver_id="admin ")[0] == 400

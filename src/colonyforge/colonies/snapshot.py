@@ -20,7 +20,7 @@ from colonyforge.ledger import encode
 _SUFFIXES = (".py", ".yaml", ".yml", ".json", ".jinja", ".j2", ".md", ".prompt", ".txt")
 MAX_DIFF = 100_000
 _ASSIGNED_SECRET = re.compile(
-    r"""(?i)((?:api_?key|token|secret|password)["']?\s*[:=]\s*)["'][^"'\n]+["']"""
+    r"""(?i)((?:api_?key|token|secret|password)["']?\s*[:=]\s*)["'](?!\$\{\w+\}["'])[^"'\n]+["']"""
 )
 
 

@@ -1,6 +1,5 @@
 """What an approver is shown of a change to files. It must be all that the change does."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import PurePosixPath
@@ -11,8 +10,6 @@ from colonyforge.colonies.snapshot import MAX_DIFF, Snapshot
 from colonyforge.errors import ColonyError
 
 Differences = list[dict[str, Any]]
-
-_QUOTED_VARIABLE = re.compile(r"""(["'])(\$\{\w+\})\1""")
 
 
 def of_files(before: Snapshot, after: Snapshot) -> Differences:
@@ -60,7 +57,7 @@ def whole_diff(before: Snapshot, after: Snapshot, submitted: Iterable[str]) -> s
             if line not in known:
                 message = (
                     f"{name}:{number}: this looks like a secret, so the approver would not be "
-                    "shown it. Name a variable, as ${NAME} with no quotes, or reword it."
+                    "shown it. Name a variable, as ${NAME}, or reword it."
                 )
                 raise ColonyError("invalid_input", message)
     return diff
@@ -68,7 +65,7 @@ def whole_diff(before: Snapshot, after: Snapshot, submitted: Iterable[str]) -> s
 
 def refuse_secrets(name: str, text: str | None) -> None:
     """A change keeps each file's text before and after, and the ledger must hold no secret."""
-    for number, _ in _masked(name, text and _QUOTED_VARIABLE.sub(r"\2", text)):
+    for number, _ in _masked(name, text):
         message = (
             f"{name}:{number}: this looks like a secret, and a change would record it. "
             "Edit the file itself, and keep the secret in a variable."
