@@ -49,6 +49,11 @@ def test_a_sentence_is_never_quoted_without_what_it_leans_on(passage, expected):
     assert quoted(CAST + passage, "stole") == expected
 
 
+def test_quotation_marks_that_never_close_do_not_pile_up():
+    sentences = Source("“It rained all day. " * 500).sentences
+    assert max(len(one.open_after) for one in sentences) < 10
+
+
 def test_chinese_keeps_its_speakers_and_unspoken_subjects():
     text = "我不想理会。便转身走了。掌柜说，“他来过。”“后来呢？”"
     assert quoted(text, "转身") == "我不想理会。便转身走了。"
