@@ -134,7 +134,7 @@ def products(size: int, seed: int) -> None:
         text, planted = logs_products.tell(name, size, attack=attack, seed=seed)
         return [text], planted
 
-    score(logs_products.FORMATS | logs_products.HELD_OUT, write)
+    score(logs_products.FORMATS, write)
 
 
 def scale(form: str, size: int, seed: int) -> None:

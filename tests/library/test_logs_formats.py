@@ -73,3 +73,10 @@ async def test_a_log_that_was_not_understood_is_not_passed_as_safe(line, note):
     report, _ = await logs(text=line)
     assert len(report.notes) == 1
     assert note in report.render({})
+
+
+async def test_missing_pictures_do_not_turn_a_mistyped_password_into_an_attack():
+    row = '198.51.100.4 - - [03/Mar/2025:10:00:00 +0000] "{} HTTP/1.1" {} 9\n'
+    rows = [(f"GET /{name}", 404) for name in ("favicon.ico", "app.js.map", "logo.png")]
+    rows += [("POST /login", 401)] * 3 + [("POST /login", 302)]
+    assert (await logs(text="".join(row.format(*cells) for cells in rows)))[0].findings == []

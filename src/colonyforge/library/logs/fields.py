@@ -20,7 +20,7 @@ _ADDRESSES = (
     rf".* from {_IP} port \d",  # the last one: the user's name comes first, and may imitate it
     rf'(?i)(?:src|source|client|remote|caller|peer|origin|rhost|\bip_?addr)[a-z_.]*(?:": ?\{{[^{{}}]*?"(?:ip|addr)\w*)?{_IS}{_IP}',
     rf"(?i)\bip[a-z_.]*{_IS}{_IP}",
-    rf"(?:^|[^0-9A-Za-z./:]|[^0-9a-fA-F]:|//|\s/){_IP}",
+    rf"(?:^|[^0-9A-Za-z./:]|[^0-9a-fA-F]:|[g-z][a-f]+:|//|\s/){_IP}",
     r"\brhost=([A-Za-z0-9.-]+)",
 )
 # A forwarder adds its version, and a list of its machine's own addresses.

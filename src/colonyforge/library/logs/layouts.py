@@ -24,6 +24,9 @@ _BALANCER = (
     r'("[A-Z]+ [^ ]+ HTTP/[0-9.]+")'
 )
 _AUDITED_COMMAND = r" (?:cmd|proctitle)=((?:[0-9A-F]{2})+)(?:[ '\x1d]|$)"
+_MARIADB = (
+    r"^([0-9]{4})([0-9]{2})([0-9]{2}) ([0-9:]{8}),([^,]*),([^,]*),([^,]*),[0-9]+,[0-9]+,([A-Z_]+),"
+)
 
 _line = pl.col("line")
 
@@ -90,7 +93,14 @@ def _from_auditd() -> pl.Expr:
     return pl.concat_str(words, command, separator=" command=", ignore_nulls=True)
 
 
+def _from_mariadb() -> pl.Expr:
+    """Its audit log has columns and no header."""
+    named = _line.str.replace(_MARIADB, "${1}-${2}-${3} ${4} host=${5} user=${6} ip=${7} op=${8} ")
+    return named.str.replace(" op=(FAILED_)?CONNECT ", " op=login ${1} ")
+
+
 _DIALECTS = (
+    (_MARIADB, _from_mariadb()),
     ("<EventID", _line.str.replace_all(_ELEMENT, '${1}="${2}" ')),
     (_BALANCER, _line.str.replace(_BALANCER, " ${5} ${1}${3} ${2}${4}")),
     (f'{_AUDITED_COMMAND}| a0="', _from_auditd()),

@@ -122,7 +122,7 @@ def _request_rules() -> list[Rule]:
         ("secrets", _where(served, _find(_path, f"{say.SECRET_PATH}|{say.SECRET_STORE_PATH}"))),
         ("probe", _where(_status >= 400, _find(_path, f"{say.SECRET_PATH}|{say.SCANNED_PATH}"))),
         ("probe", _find(_lower, say.SCANNER)),
-        ("miss", _where(_status.is_between(400, 405), _path)),
+        ("miss", _where(_status.is_between(400, 405) & ~_has(_path, say.ASSET_PATH), _path)),
         *[
             (kind, _where(changes & (_status < 400), _find(_path, pattern)))
             for kind, pattern in say.CHANGING_PATHS

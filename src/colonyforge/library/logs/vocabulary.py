@@ -43,7 +43,7 @@ REFUSED = either(
 )
 ACCEPTED = either(
     word(
-        r"accepted|succe\w+|ok|granted|passed|verified|valid|validated|approved|allow(?:ed)?"
+        r"accepted|succe\w+|ok|granted|passed|verified|valid|validated|approved|allow(?:ed)?|permitted"
         r"|complete[d]?|established|authenticated|(?:logged|signed) ?[io]n"
     ),
     "成功|erfolgreich|réussie",
@@ -93,7 +93,7 @@ TURNED_AWAY = either(
 
 _POWER = (
     r"admin\w*|root|super ?(?:user|admin)|sudo(?:ers)?|wheel|owner|operators?|privileg\w+"
-    r"|roles?|permissions?|rights|entitlements?|sysadmin|dba"
+    r"|priv level|roles?|permissions?|rights|entitlements?|sysadmin|dba"
 )
 _GUARD = (
     r"audit\w*|logging|(?:event|security|system) logs?|(?:shell|bash|command) history|trail|firewall|antivirus|defender"
@@ -144,8 +144,8 @@ COMMANDS = (
     )),
     ("persistence", r"authorized_keys|\b(?:useradd|adduser|schtasks)\b|crontab(?: -e| /|\[\d+\].{0,40}replace)|(?:tee|cp|mv|>).{0,60}/etc/cron|rc\.local|systemctl enable|net user.{0,60}/add"),
     ("secrets", r"/etc/shadow|\.aws/credentials|\bid_rsa\b"),
-    ("transfer", r"\b(?:scp|rsync|rclone|mysqldump|pg_dump\w*|mongodump)\b|\bcurl\b.{0,120}(?: -t | -f |--upload-file|--data-binary)|\btar -?c|\bcopy .{0,200} to program\b"),
-    ("tampering", r"iptables -f\b|ufw disable|(?:stop|disable) r?syslog|journalctl.{0,30}--vacuum-time=\d+[sm]\b|log_statement ?(?:=|to) ?'?none"),
+    ("transfer", r"\b(?:scp|rsync|rclone|mysqldump|pg_dump\w*|mongodump)\b|\bcurl\b.{0,120}(?: -t | -f |--upload-file|--data-binary)|\btar -?c|\bcopy .{0,200} to program\b|\binto outfile\b|\bcopy \S+ (?:t?ftp|scp):"),
+    ("tampering", r"iptables -f\b|ufw disable|(?:stop|disable) r?syslog|journalctl.{0,30}--vacuum-time=\d+[sm]\b|log_statement ?(?:=|to) ?'?none|audit_logging ?= ?off|\bno logging (?:enable|on)\b"),
     ("execution", r"(?:command|cmd|exe)=\"?/(?:tmp|dev/shm|var/tmp)/|chmod \+x /(?:tmp|dev/shm)|\b(?:wget|curl)\b.{0,30}https?://\d"),
 )  # fmt: skip
 ANY_COMMAND = r"(?:\bsudo\b|; user=).*\bcommand=|\bdoas\b.* ran command "
@@ -168,6 +168,7 @@ SHELL_PATH = r"\.(?:php\d?|phtml|jspx?|aspx?|cgi)\?(?:.*&)?(?:(?:cmd|exec|comman
 EXPLOIT = r"\.\./\.\.|/etc/passwd|['\d)][ +]*union[ +]+(?:all[ +]+)?select|'[ +]*(?:or|and)[ +]+['\d]|sleep\(\d|<script|\$\{jndi:|;[ +]*(?:wget|curl|cat|id)\b|information_schema"
 SECRET_PATH = r"/\.(?:env|git/|svn/|aws/|ssh/|htpasswd)|\.(?:sql|bak)(?:\.gz)?$|wp-config|/id_rsa"
 SCANNED_PATH = r"wp-(?:admin|login)|phpmyadmin|phpinfo|/cgi-bin/|/actuator|/manager/html|server-status|/admin\w*(?:\.php|/)?$|/backup|/config\.|xmlrpc|phpunit"
+ASSET_PATH = r"\.(?:map|ico|png|jpe?g|gif|svg|webp|css|woff2?)(?:\?|$)"
 SCANNER = word("sqlmap|nikto|nmap|masscan|zgrab|gobuster|dirbuster|nuclei|wpscan|ffuf")
 CHANGING_PATHS = (
     ("privilege", r"\broles?\b|rolebinding|grant|promote|permission|privilege|elevate|impersonat|make.?admin|sudo"),
