@@ -348,8 +348,10 @@ def test_results_get_their_views_and_stay_text(write, serve, eventually):
 
     people = [{"name": name, "aliases": [], "mentions": 1} for name in ("<script>", "孔乙己")]
     tie = {"a": "<script>", "b": "孔乙己", "relation": HOSTILE, "quote": HOSTILE}
-    tie |= {"start": 0, "end": 1, "since": 0, "until": None}
-    assert "孔乙己</text>" in shown(people=people, relations=[tie], dot="", **about)
+    tie |= {"start": 0, "end": 1, "since": 0, "until": None, "file": "a.txt", "file_line": 3}
+    graph = shown(people=people, relations=[tie], dot="", **about)
+    assert "孔乙己</text>" in graph
+    assert "in a.txt, line 3" in graph
 
     step = dict.fromkeys(("time", "until", "file", "text"), HOSTILE)
     step |= {"stage": "break_in", "count": 1, "line": 1}
@@ -361,7 +363,9 @@ def test_results_get_their_views_and_stay_text(write, serve, eventually):
         "timeline": [step],
     }
     counts = dict.fromkeys(("lines", "read", "failed", "excluded"), 0)
-    assert "<b>Break in</b>" in shown(files=[], templates=[], findings=[finding], **counts)
+    report = shown(files=[], templates=[], findings=[finding], notes=["No times."], **counts)
+    assert "<b>Break in</b>" in report
+    assert "No times." in report
 
     counts = dict.fromkeys(("kept", "repaired", "rejected", "read", "doubts"), 1)
     tables = {"table": "名\n", "changes": "line,before\n2,<script>\n"}

@@ -1,11 +1,10 @@
-"""Text from files too large to hold: gzip undone, decoded, and in blocks of whole lines."""
+"""Text from files too large to hold: unpacked, decoded, and in blocks of whole lines."""
 
 import codecs
-import gzip
 import re
-import zlib
-from collections.abc import Iterator
-from typing import BinaryIO
+from collections.abc import Callable, Iterator
+from compression import bz2, gzip, lzma, zlib, zstd
+from typing import Any, BinaryIO
 
 from colonyforge.errors import ColonyError
 from colonyforge.files.text import detect_encoding, reading
@@ -18,6 +17,12 @@ _MAX_RATIO = 500
 _ANY_RATIO_BYTES = 64 * 2**20
 _SAMPLE_BYTES = 2**14
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+_UNPACKERS: dict[bytes, Callable[[BinaryIO], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"\x28\xb5\x2f\xfd": zstd.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+    rb"BZh[1-9]1AY&SY": bz2.open,
+}
 
 
 def text_blocks(stream: BinaryIO, name: str, *, lenient: bool = False) -> Iterator[str]:
@@ -33,18 +38,18 @@ def text_blocks(stream: BinaryIO, name: str, *, lenient: bool = False) -> Iterat
         raise ColonyError("invalid_input", f"{name} is empty. Name a file that has text in it.")
 
 
-def is_gzip(stream: BinaryIO) -> bool:
-    """Whether a seekable stream is gzip, whatever its name. It is left at its start."""
+def unpacker(stream: BinaryIO) -> Callable[[BinaryIO], Any] | None:
+    """What opens a seekable stream, if it is compressed. The stream is left at its start."""
     stream.seek(0)
-    magic = stream.read(2)
+    start = stream.read(10)
     stream.seek(0)
-    return magic == b"\x1f\x8b"
+    return next((opener for magic, opener in _UNPACKERS.items() if re.match(magic, start)), None)
 
 
 def unpacked(stream: BinaryIO, name: str) -> Iterator[bytes]:
-    """The bytes of a seekable stream, decompressed if it is gzip."""
+    """The bytes of a seekable stream, decompressed if need be, whatever its name."""
     with reading(name):
-        source = gzip.GzipFile(fileobj=stream) if is_gzip(stream) else stream
+        source = opener(stream) if (opener := unpacker(stream)) else stream
         size = 0
         try:
             while data := source.read(BLOCK_BYTES):
@@ -54,8 +59,10 @@ def unpacked(stream: BinaryIO, name: str) -> Iterator[bytes]:
                     message = f"{name} unpacks to over {allowed // 2**20:,} MB. Unpack it first."
                     raise ColonyError("too_large", message)
                 yield data
-        except gzip.BadGzipFile, EOFError, zlib.error:
-            message = f"{name} is a damaged or unfinished gzip file. Copy it again."
+        except (OSError, EOFError, zlib.error, zstd.ZstdError, lzma.LZMAError) as error:
+            if getattr(error, "errno", None):
+                raise  # the disk's fault, and not the content's
+            message = f"{name} is a damaged or unfinished compressed file. Copy it again."
             raise ColonyError("invalid_input", message) from None
 
 

@@ -41,7 +41,7 @@ def open_table(stream: BinaryIO, name: str, sheet: str | None) -> Table:
         return _delimited(_sheet(stream, name, sheet), name, ",")
     blocks = text_blocks(stream, name)
     first = next(filter(str.strip, blocks))
-    suffix = PurePath(name.lower().removesuffix(".gz")).suffix
+    suffix = PurePath(re.sub(r"\.(gz|zst|xz|bz2)$", "", name.lower())).suffix
     if suffix in tables.JSON_LINES or re.match(r'\s*(```\w*\s*)?\{\s*"', first):
         return _json_lines(stream, name)
     if re.match(r"\s*\[\s*[\[{]", first):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, BinaryIO, NoReturn
 
 from colonyforge.errors import ColonyError
 from colonyforge.files.parameters import File
-from colonyforge.files.streams import BLOCK_BYTES, Decoder, is_gzip, text_blocks
+from colonyforge.files.streams import BLOCK_BYTES, Decoder, text_blocks, unpacker
 from colonyforge.files.text import reading
 from colonyforge.forges.context import Context
 from colonyforge.library.logs.result import MAX_FINDINGS
@@ -67,7 +67,7 @@ class _Tail:
 
     def blocks(self) -> Iterator[str]:
         """The whole lines that were added since the last call. A block may be empty."""
-        if not self._stream.tell() and is_gzip(self._stream):
+        if not self._stream.tell() and unpacker(self._stream):
             yield from text_blocks(self._stream, self._path.name, lenient=True)
             self._finished = True
         if self._finished:

@@ -23,7 +23,7 @@ Files = Annotated[
     list[File],
     BeforeValidator(lambda given: given if isinstance(given, list) else [given]),
     Field(
-        description="A log, plain or gzip.",
+        description="A log, plain or compressed.",
         json_schema_extra={"type": ["array", "object", "string"]},
     ),
 ]
