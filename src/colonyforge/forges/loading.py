@@ -4,6 +4,8 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_file_location
 from itertools import count
 from pathlib import Path
 from types import ModuleType
@@ -85,18 +87,20 @@ def _import(path: Path, package: str) -> ModuleType:
     name = f"{package}.{path.stem}"
     if name in sys.modules:  # a sibling has imported it
         return sys.modules[name]
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__, module.__package__ = str(path.resolve()), package
+    file = str(path.resolve())
+    spec = spec_from_file_location(name, file, loader=SourceFileLoader(name, file))
+    assert spec
+    module = sys.modules[name] = module_from_spec(spec)
     try:
         # Compiled afresh: Python's cache misses an edit of equal size made within a second.
-        exec(compile(path.read_bytes(), module.__file__, "exec"), vars(module))
+        exec(compile(path.read_bytes(), file, "exec"), vars(module))
     except SyntaxError as error:
         raise located(Path(error.filename or path), error.lineno or 1, f"{error.msg}.") from None
     except (Exception, SystemExit) as error:
         if isinstance(error, ColonyError) and "line" in error.details:
             raise
         frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno or 1 for frame in frames if frame.filename == module.__file__]
+        lines = [frame.lineno or 1 for frame in frames if frame.filename == file]
         reason = error if isinstance(error, ColonyError) else f"{type(error).__name__}: {error}"
         raise located(path, lines[-1] if lines else 1, redact(str(reason))) from error
     return module
