@@ -139,6 +139,7 @@ def test_a_second_identity_edits_and_approves_a_step(visit, expect):
 
     expect(caller.locator("#result")).to_contain_text("Coffee is seen to.")
     assert Path("orders.txt").read_text() == "5 coffee\n"
+    approver = visit("approver")  # the first page may be reloading itself
     approver.goto(caller.url)
     assert "seen to" not in approver.content()
     assert "Write the staff" not in approver.content()

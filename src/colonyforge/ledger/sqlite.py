@@ -1,6 +1,7 @@
 """The store for one machine: a SQLite file, synced at every commit."""
 
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -40,13 +41,15 @@ class SqliteStore(Store):
         self.path = path
         self.where = str(path)
         self._stale = False
+        self._in_use = threading.RLock()  # closing under another thread's query crashes Python
         self.db = self._connect()
 
     def twin(self) -> Self:
         return type(self)(self.path)
 
     def close(self) -> None:
-        self.db.close()
+        with self._in_use:
+            self.db.close()
 
     def prepare(self) -> None:
         if self._version() == FORMAT_VERSION:
@@ -62,13 +65,13 @@ class SqliteStore(Store):
     def transaction(self, *, write: bool = True) -> Iterator[None]:
         if self._stale:
             self.db, self._stale = self._connect(), False
-        self.db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        self._run("BEGIN IMMEDIATE" if write else "BEGIN")
         try:
             yield
-            self.db.execute("COMMIT")
+            self._run("COMMIT")
         except BaseException:
             with suppress(sqlite3.Error):  # after some errors SQLite has rolled back already
-                self.db.execute("ROLLBACK")
+                self._run("ROLLBACK")
             raise
 
     def append(self, records: Sequence[Any], links: Sequence[Any], size: int) -> None:
@@ -115,7 +118,8 @@ class SqliteStore(Store):
         return failure
 
     def _run(self, query: str, *values: Any) -> list[Any]:
-        return self.db.execute(query, values).fetchall()
+        with self._in_use:
+            return self.db.execute(query, values).fetchall()
 
     def _connect(self) -> sqlite3.Connection:
         db = sqlite3.connect(
