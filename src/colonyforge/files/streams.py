@@ -2,9 +2,9 @@
 
 import codecs
 import re
-from collections.abc import Callable, Iterator
-from compression import bz2, gzip, lzma, zlib, zstd
-from typing import Any, BinaryIO
+from collections.abc import Iterator
+from pkgutil import resolve_name
+from typing import BinaryIO
 
 from colonyforge.errors import ColonyError
 from colonyforge.files.text import detect_encoding, reading
@@ -17,11 +17,12 @@ _MAX_RATIO = 500
 _ANY_RATIO_BYTES = 64 * 2**20
 _SAMPLE_BYTES = 2**14
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
-_UNPACKERS: dict[bytes, Callable[[BinaryIO], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"\x28\xb5\x2f\xfd": zstd.open,
-    rb"\xfd7zXZ\x00": lzma.open,
-    rb"BZh[1-9]1AY&SY": bz2.open,
+# By name, so that each is imported only for its files: a build of Python may lack any of them.
+_UNPACKERS = {
+    rb"\x1f\x8b": ("gzip:open", "zlib:error"),
+    rb"\x28\xb5\x2f\xfd": ("compression.zstd:open", "compression.zstd:ZstdError"),
+    rb"\xfd7zXZ\x00": ("lzma:open", "lzma:LZMAError"),
+    rb"BZh[1-9]1AY&SY": ("bz2:open", "builtins:OSError"),
 }
 
 
@@ -38,18 +39,21 @@ def text_blocks(stream: BinaryIO, name: str, *, lenient: bool = False) -> Iterat
         raise ColonyError("invalid_input", f"{name} is empty. Name a file that has text in it.")
 
 
-def unpacker(stream: BinaryIO) -> Callable[[BinaryIO], Any] | None:
-    """What opens a seekable stream, if it is compressed. The stream is left at its start."""
+def unpacker(stream: BinaryIO) -> tuple[str, str] | None:
+    """What opens a compressed stream, and what it raises. The stream is left at its start."""
     stream.seek(0)
     start = stream.read(10)
     stream.seek(0)
-    return next((opener for magic, opener in _UNPACKERS.items() if re.match(magic, start)), None)
+    return next((names for magic, names in _UNPACKERS.items() if re.match(magic, start)), None)
 
 
 def unpacked(stream: BinaryIO, name: str) -> Iterator[bytes]:
     """The bytes of a seekable stream, decompressed if need be, whatever its name."""
     with reading(name):
-        source = opener(stream) if (opener := unpacker(stream)) else stream
+        source, damage = stream, EOFError
+        if names := unpacker(stream):
+            opener, damage = map(resolve_name, names)
+            source = opener(stream)
         size = 0
         try:
             while data := source.read(BLOCK_BYTES):
@@ -59,7 +63,7 @@ def unpacked(stream: BinaryIO, name: str) -> Iterator[bytes]:
                     message = f"{name} unpacks to over {allowed // 2**20:,} MB. Unpack it first."
                     raise ColonyError("too_large", message)
                 yield data
-        except (OSError, EOFError, zlib.error, zstd.ZstdError, lzma.LZMAError) as error:
+        except (OSError, EOFError, damage) as error:
             if getattr(error, "errno", None):
                 raise  # the disk's fault, and not the content's
             message = f"{name} is a damaged or unfinished compressed file. Copy it again."
